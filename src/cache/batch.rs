@@ -1,0 +1,86 @@
+//! Many keys in one call, each with an outcome of its own. A batch is not atomic.
+
+use super::Cache;
+use crate::error::{Error, Result, fail};
+use crate::limits::{MAX_KEY_LEN, check_key};
+use crate::options::EventKind;
+use crate::outcome::Lookup;
+use crate::ttl::Ttl;
+use std::ops::Range;
+
+/// The outcomes of [`Cache::read_many`], in the order of its keys.
+#[derive(Debug)]
+pub struct Batch {
+    /// Every hit's value, in one allocation.
+    pub(crate) values: Vec<u8>,
+    pub(crate) outcomes: Vec<Result<Lookup<Range<usize>>>>,
+}
+
+impl Batch {
+    /// Each key's outcome.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Lookup<&[u8]>, &Error>> {
+        self.outcomes.iter().map(|outcome| {
+            outcome.as_ref().map(|found| found.clone().map(|place| &self.values[place]))
+        })
+    }
+}
+
+impl Cache {
+    /// Reads many keys: with overlapping memory fetches on the embedded store, and in one round
+    /// trip on Redis.
+    pub fn read_many(&self, keys: &[&[u8]]) -> Batch {
+        let mut values = Vec::new();
+        let found = with_valid_keys(keys, |keys| self.backend.read_many(keys, &mut values));
+        let finish = |(found, key): (Result<Lookup<Range<usize>>>, &&[u8])| {
+            let value = match &found {
+                Ok(Lookup::Hit(place)) => &values[place.clone()],
+                _ => &[][..],
+            };
+            self.finish_read(key, found, value)
+        };
+        let outcomes = found.into_iter().zip(keys).map(finish).collect();
+        Batch { values, outcomes }
+    }
+
+    /// Writes many `(key, value, ttl)` entries, in order.
+    pub fn write_many(&self, entries: &[(&[u8], &[u8], Ttl)]) -> Vec<Result<()>> {
+        let checked = entries.iter().map(|&(key, value, ttl)| self.new_entry(key, value, ttl));
+        let written = with_valid(checked.collect(), |entries| self.backend.write_many(entries));
+        let finish = |(written, &(key, ..)): (Result<()>, &(&[u8], &[u8], Ttl))| {
+            self.emit_if(written.is_ok(), EventKind::Set, key);
+            written.map_err(|error| error.on_key("write", key))
+        };
+        written.into_iter().zip(entries).map(finish).collect()
+    }
+
+    /// Deletes many keys, and says of each whether a live entry went.
+    pub fn delete_many(&self, keys: &[&[u8]]) -> Vec<Result<bool>> {
+        let deleted = with_valid_keys(keys, |keys| self.backend.delete_many(keys));
+        let finish = |(deleted, key): (Result<bool>, &&[u8])| match deleted {
+            Ok(deleted) => Ok(self.emit_if(deleted, EventKind::Delete, key)),
+            Err(error) => Err(error.on_key("delete", key)),
+        };
+        deleted.into_iter().zip(keys).map(finish).collect()
+    }
+}
+
+fn with_valid_keys<T>(
+    keys: &[&[u8]],
+    run: impl FnOnce(&[&[u8]]) -> Vec<Result<T>>,
+) -> Vec<Result<T>> {
+    if !keys.is_empty() && keys.iter().all(|key| key.len() <= MAX_KEY_LEN) {
+        return run(keys);
+    }
+    with_valid(keys.iter().map(|&key| check_key(key).map(|()| key)).collect(), run)
+}
+
+/// Runs the valid items, if any, as one batch; the others keep their errors and their places.
+fn with_valid<I: Copy, T>(
+    items: Vec<Result<I>>,
+    run: impl FnOnce(&[I]) -> Vec<Result<T>>,
+) -> Vec<Result<T>> {
+    let valid: Vec<I> = items.iter().flatten().copied().collect();
+    let mut outcomes = if valid.is_empty() { Vec::new() } else { run(&valid) }.into_iter();
+    let mut next = || outcomes.next().unwrap_or_else(|| fail!(Internal, "a key got no outcome"));
+    items.into_iter().map(|item| item.and_then(|_| next())).collect()
+}

@@ -1,0 +1,57 @@
+//! Making handles.
+
+use super::Cache;
+use crate::backend::Backend;
+use crate::backend::host::{HostBackend, HostStorage};
+use crate::backend::location::Location;
+use crate::error::{Result, fail};
+use crate::limits::{MAX_NAMESPACE_LEN, check_len};
+use crate::options::Options;
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+impl Cache {
+    /// Opens a file path (created when absent), `memory:` or a Redis URL.
+    pub fn open(location: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        Self::over(options, || match Location::parse(location.as_ref())? {
+            Location::File(_) | Location::Memory => fail!(Unsupported, "no embedded store"),
+            Location::Redis(_) => fail!(Unsupported, "this build has no built-in Redis client"),
+        })
+    }
+
+    /// Opens a cache over the host's own blob store.
+    pub fn open_storage(storage: impl HostStorage + 'static, options: &Options) -> Result<Self> {
+        Self::over(options, || {
+            let clock = options.clock.clone();
+            Ok(Box::new(HostBackend::new(Box::new(storage), clock, &options.namespace)))
+        })
+    }
+
+    /// A cheap second handle with the same options and counters, under the namespace `name`.
+    /// Names are flat, and an empty one means no namespace.
+    pub fn namespace(&self, name: impl AsRef<[u8]>) -> Result<Self> {
+        let name = name.as_ref();
+        check_len("namespace", name.len(), MAX_NAMESPACE_LEN)?;
+        Ok(Self {
+            backend: self.backend.in_namespace(name),
+            namespace: name.to_vec(),
+            listener: self.listener.clone(),
+            counters: self.counters.clone(),
+            ..*self
+        })
+    }
+
+    /// Checks the options first, so that bad ones create nothing.
+    fn over(options: &Options, connect: impl FnOnce() -> Result<Box<dyn Backend>>) -> Result<Self> {
+        check_len("namespace", options.namespace.len(), MAX_NAMESPACE_LEN)?;
+        let default_ttl_ms = options.default_ttl.resolve(0)?;
+        Ok(Self {
+            backend: connect()?,
+            namespace: options.namespace.clone(),
+            default_ttl_ms,
+            codec: options.codec,
+            listener: options.listener.clone(),
+            counters: Arc::default(),
+        })
+    }
+}

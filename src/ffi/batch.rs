@@ -1,0 +1,146 @@
+//! Many keys in one call.
+
+use super::boundary::{array, array_mut, bytes, guard, required};
+use super::handle::sc_cache;
+use super::status::{SC_OK, found_status, lookup_status, sc_status, status_of};
+use super::value::sc_value;
+use crate::cache::Cache;
+use crate::error::Result;
+use crate::ttl::Ttl;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+/// Bytes that the caller lends for one call.
+#[repr(C)]
+pub struct sc_bytes {
+    /// May be NULL if `len` is 0.
+    pub data: *const c_void,
+    /// The number of bytes.
+    pub len: usize,
+}
+
+/// One write of a batch.
+#[repr(C)]
+pub struct sc_write {
+    /// The key.
+    pub key: sc_bytes,
+    /// The value.
+    pub value: sc_bytes,
+    /// As for `sc_write_ttl`.
+    pub ttl_ms: i64,
+}
+
+/// Reads `count` keys. `statuses[i]` and `values[i]` are what `sc_read_ttl` gives for `keys[i]`.
+/// The caller releases each value; they share one allocation, freed with the last of them.
+///
+/// Returns SC_OK if every key was a hit or a miss, else the first error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sc_read_many(
+    cache: *mut sc_cache,
+    keys: *const sc_bytes,
+    count: usize,
+    values: *mut sc_value,
+    statuses: *mut sc_status,
+) -> sc_status {
+    // SAFETY: the caller's pointers are as the header describes.
+    unsafe {
+        let mut values = array_mut(values.cast::<MaybeUninit<sc_value>>(), count, "values");
+        for value in values.iter_mut().flat_map(|values| values.iter_mut()) {
+            value.write(sc_value::none());
+        }
+        run_batch(cache, count, statuses, |cache| {
+            let values = values?;
+            let batch = cache.read_many(&key_list(keys, count)?);
+            let shared = Arc::new(batch.values);
+            Ok(batch.outcomes.into_iter().zip(values).map(move |(found, value)| {
+                Ok(lookup_status(found?.map(|place| {
+                    value.write(sc_value::sharing(&shared, place));
+                })))
+            }))
+        })
+    }
+}
+
+/// Makes `count` writes, in order but not atomically. `statuses[i]` is what `sc_write_ttl` gives
+/// for `writes[i]`.
+///
+/// Returns SC_OK if all were written, else the first error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sc_write_many(
+    cache: *mut sc_cache,
+    writes: *const sc_write,
+    count: usize,
+    statuses: *mut sc_status,
+) -> sc_status {
+    // SAFETY: the caller's pointers are as the header describes.
+    unsafe {
+        run_batch(cache, count, statuses, |cache| {
+            let entries = convert_all(array(writes, count, "writes")?, |write| {
+                let key = bytes(write.key.data, write.key.len, "key")?;
+                let value = bytes(write.value.data, write.value.len, "value")?;
+                Ok((key, value, Ttl::from_millis(write.ttl_ms)))
+            })?;
+            Ok(cache.write_many(&entries).into_iter().map(|written| written.map(|()| SC_OK)))
+        })
+    }
+}
+
+/// Deletes `count` keys. `statuses[i]` is what `sc_delete` gives for `keys[i]`.
+///
+/// Returns SC_OK if every key was deleted or absent, else the first error.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn sc_delete_many(
+    cache: *mut sc_cache,
+    keys: *const sc_bytes,
+    count: usize,
+    statuses: *mut sc_status,
+) -> sc_status {
+    // SAFETY: the caller's pointers are as the header describes.
+    unsafe {
+        run_batch(cache, count, statuses, |cache| {
+            let deleted = cache.delete_many(&key_list(keys, count)?);
+            Ok(deleted.into_iter().map(|deleted| deleted.map(found_status)))
+        })
+    }
+}
+
+unsafe fn key_list<'a>(keys: *const sc_bytes, count: usize) -> Result<Vec<&'a [u8]>> {
+    // SAFETY: the caller passes `count` readable keys.
+    unsafe { convert_all(array(keys, count, "keys")?, |key| bytes(key.data, key.len, "key")) }
+}
+
+fn convert_all<T, U>(items: &[T], convert: impl Fn(&T) -> Result<U>) -> Result<Vec<U>> {
+    let mut converted = Vec::new();
+    converted.try_reserve_exact(items.len())?;
+    for item in items {
+        converted.push(convert(item)?);
+    }
+    Ok(converted)
+}
+
+/// Fills `statuses`, all alike if the batch is refused whole, and reports the first error.
+unsafe fn run_batch<I: Iterator<Item = Result<sc_status>>>(
+    cache: *const sc_cache,
+    count: usize,
+    statuses: *mut sc_status,
+    run: impl FnOnce(&Cache) -> Result<I>,
+) -> sc_status {
+    guard(|| {
+        // SAFETY: the caller passes NULL or an open handle, and room for `count` statuses.
+        let (cache, statuses) =
+            unsafe { (cache.as_ref(), array_mut(statuses, count, "statuses")?) };
+        let outcomes = required(cache, "cache")
+            .and_then(|cache| run(&cache.0))
+            .inspect_err(|error| statuses.fill(status_of(error)))?;
+        let mut first_error = None;
+        for (status, outcome) in statuses.iter_mut().zip(outcomes) {
+            *status = outcome.unwrap_or_else(|error| {
+                let status = status_of(&error);
+                first_error.get_or_insert(error);
+                status
+            });
+        }
+        first_error.map_or(Ok(SC_OK), Err)
+    })
+}

@@ -1,0 +1,24 @@
+//! The C boundary: conversion, no logic. `include/storagecache.h` is generated from this module,
+//! and its opening comment (in `cbindgen.toml`) is the safety contract of every function here.
+#![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc)]
+
+mod atomic;
+mod batch;
+mod boundary;
+mod entry;
+mod event;
+mod handle;
+mod header;
+mod inspect;
+mod maintenance;
+mod options;
+mod reply;
+mod status;
+mod storage;
+mod value;
+mod wrap;
+
+pub use self::{
+    atomic::*, batch::*, entry::*, event::*, handle::*, header::*, inspect::*, maintenance::*,
+    options::*, reply::*, status::*, storage::*, value::*, wrap::*,
+};

@@ -1,0 +1,4 @@
+//! Byte layouts that other programs rely on.
+
+pub mod counter;
+pub mod header;

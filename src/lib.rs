@@ -1,0 +1,25 @@
+//! A persistent TTL cache: one file shared by every process on a machine, or Redis.
+
+pub mod ffi;
+
+mod backend;
+mod cache;
+mod format;
+mod sys;
+
+mod clock;
+mod error;
+mod limits;
+mod options;
+mod outcome;
+mod ttl;
+
+pub use backend::host::HostStorage;
+pub use cache::{Batch, Cache, Stats, WrapOptions};
+pub use clock::Clock;
+pub use error::{Error, ErrorKind, Result};
+pub use format::header::EntryHeader;
+pub use limits::*;
+pub use options::{Codec, Durability, Event, EventKind, Listener, Options};
+pub use outcome::{EntryInfo, Lookup, Usage, VerifyReport};
+pub use ttl::Ttl;

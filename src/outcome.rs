@@ -1,0 +1,108 @@
+//! What calls report.
+
+use crate::format::header::EntryHeader;
+
+/// The outcome of a read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup<T> {
+    /// A live entry.
+    Hit(T),
+    /// No entry.
+    Missing,
+    /// An entry whose time had passed.
+    Expired,
+}
+
+impl<T> Lookup<T> {
+    /// The hit, with both kinds of miss folded into `None`.
+    #[inline]
+    pub fn hit(self) -> Option<T> {
+        match self {
+            Self::Hit(found) => Some(found),
+            Self::Missing | Self::Expired => None,
+        }
+    }
+
+    /// Converts the hit.
+    #[inline]
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Lookup<U> {
+        match self {
+            Self::Hit(found) => Lookup::Hit(convert(found)),
+            Self::Missing => Lookup::Missing,
+            Self::Expired => Lookup::Expired,
+        }
+    }
+}
+
+impl<T> From<Option<T>> for Lookup<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Missing, Self::Hit)
+    }
+}
+
+/// What is known of a live entry, besides its value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct EntryInfo {
+    /// Milliseconds since the Unix epoch; 0 on Redis, which does not keep it.
+    pub created_at_ms: u64,
+    /// Milliseconds since the Unix epoch; 0 if it never expires.
+    pub expires_at_ms: u64,
+    /// At least 1, or 0 if it never expires.
+    pub remaining_ms: u64,
+    /// The value's length in bytes.
+    pub size: u64,
+    /// The header's flags.
+    pub flags: u32,
+}
+
+impl EntryInfo {
+    /// Describes the entry, unless it has expired.
+    pub(crate) fn of(header: &EntryHeader, size: usize, now_ms: u64) -> Lookup<Self> {
+        if header.is_expired(now_ms) {
+            return Lookup::Expired;
+        }
+        Lookup::Hit(Self {
+            created_at_ms: header.created_at_ms,
+            expires_at_ms: header.expires_at_ms,
+            remaining_ms: header.expires_at_ms.saturating_sub(now_ms),
+            size: size as u64,
+            flags: header.flags,
+        })
+    }
+}
+
+/// The size of a whole store, across namespaces and processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Entries of every kind, counting expired ones that are not yet reclaimed.
+    pub entries: u64,
+    /// What those entries take, with their overhead and the index.
+    pub bytes: u64,
+    /// What the store occupies on disk, or in memory.
+    pub file_bytes: u64,
+    /// The cap in force.
+    pub max_bytes: u64,
+    /// Live entries dropped for lack of room since the index was last built.
+    pub evictions: u64,
+}
+
+/// What a check of the whole store found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct VerifyReport {
+    /// Entries that passed their checksum.
+    pub entries: u64,
+    /// Entries that failed it, and were dropped.
+    pub damaged_entries: u64,
+    /// Faults found in the index and the other metadata, which were rebuilt.
+    pub damaged_metadata: u64,
+}
+
+impl VerifyReport {
+    /// Whether nothing was damaged.
+    pub fn is_clean(&self) -> bool {
+        self.damaged_entries == 0 && self.damaged_metadata == 0
+    }
+}
+
+/// Told, now and then, how much of how much is done.
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(u64, u64);
