@@ -839,6 +839,35 @@ sc_status sc_compact(struct sc_cache *cache);
 sc_status sc_verify(struct sc_cache *cache, struct sc_verify_report *out);
 
 /**
+ * Stores a raw entry: opaque bytes that ignore namespaces, never expire, and that neither
+ * eviction nor `sc_clear` removes. It never meets a cache or typed entry with the same key.
+ *
+ * Errors: SC_TOO_LARGE, SC_FULL, SC_UNSUPPORTED (not the embedded store), back-end errors.
+ */
+sc_status sc_raw_write(struct sc_cache *cache,
+                       const void *key,
+                       size_t key_len,
+                       const void *value,
+                       size_t value_len);
+
+/**
+ * Reads a raw entry, which the caller releases, else returns SC_NOT_FOUND and zeroes `*out`.
+ *
+ * Errors: SC_ENTRY_CORRUPT, SC_FULL (memory), SC_UNSUPPORTED, back-end errors.
+ */
+sc_status sc_raw_read(struct sc_cache *cache,
+                      const void *key,
+                      size_t key_len,
+                      struct sc_value *out);
+
+/**
+ * Deletes a raw entry: SC_OK if there was one, else SC_NOT_FOUND.
+ *
+ * Errors: SC_UNSUPPORTED, back-end errors.
+ */
+sc_status sc_raw_delete(struct sc_cache *cache, const void *key, size_t key_len);
+
+/**
  * Answers with a copy of these bytes.
  *
  * Errors: SC_FULL (memory).
@@ -873,6 +902,120 @@ const char *sc_last_error(void);
 sc_status sc_open_storage(const struct sc_storage *storage,
                           const struct sc_options *options,
                           struct sc_cache **out);
+
+/**
+ * Stores a typed entry that Rust reads as `Vec<u8>`. Typed entries ignore namespaces, and never
+ * meet a cache or raw entry with the same key. Their TTL is in seconds, and 0 expires at once.
+ *
+ * Errors: SC_TOO_LARGE, SC_FULL, SC_UNSUPPORTED (not the embedded store), back-end errors.
+ */
+sc_status sc_typed_write_bytes(struct sc_cache *cache,
+                               const void *key,
+                               size_t key_len,
+                               const void *value,
+                               size_t value_len,
+                               uint64_t ttl_secs);
+
+/**
+ * Reads a `Vec<u8>`, which the caller releases. Any status above 0 is a miss, and any outcome but
+ * SC_OK leaves `*out` zeroed.
+ *
+ * Errors: SC_INVALID_DATA (the payload is too short, or not of this type), SC_ENTRY_CORRUPT,
+ * SC_UNSUPPORTED, back-end errors.
+ */
+sc_status sc_typed_read_bytes(struct sc_cache *cache,
+                              const void *key,
+                              size_t key_len,
+                              struct sc_value *out);
+
+/**
+ * Stores a typed entry that Rust reads as `String`.
+ *
+ * Errors: as `sc_typed_write_bytes`, and SC_INVALID_DATA (not UTF-8).
+ */
+sc_status sc_typed_write_string(struct sc_cache *cache,
+                                const void *key,
+                                size_t key_len,
+                                const char *value,
+                                size_t value_len,
+                                uint64_t ttl_secs);
+
+/**
+ * Reads a `String` as UTF-8 without a closing NUL, which the caller releases.
+ *
+ * Errors: as `sc_typed_read_bytes`.
+ */
+sc_status sc_typed_read_string(struct sc_cache *cache,
+                               const void *key,
+                               size_t key_len,
+                               struct sc_value *out);
+
+/**
+ * Stores a typed entry that Rust reads as `i64`.
+ *
+ * Errors: as `sc_typed_write_bytes`.
+ */
+sc_status sc_typed_write_i64(struct sc_cache *cache,
+                             const void *key,
+                             size_t key_len,
+                             int64_t value,
+                             uint64_t ttl_secs);
+
+/**
+ * Reads an `i64`. Any status above 0 is a miss.
+ *
+ * Errors: as `sc_typed_read_bytes`.
+ */
+sc_status sc_typed_read_i64(struct sc_cache *cache, const void *key, size_t key_len, int64_t *out);
+
+/**
+ * Stores a typed entry that Rust reads as `f64`.
+ *
+ * Errors: as `sc_typed_write_bytes`.
+ */
+sc_status sc_typed_write_f64(struct sc_cache *cache,
+                             const void *key,
+                             size_t key_len,
+                             double value,
+                             uint64_t ttl_secs);
+
+/**
+ * Reads an `f64`. Any status above 0 is a miss.
+ *
+ * Errors: as `sc_typed_read_bytes`.
+ */
+sc_status sc_typed_read_f64(struct sc_cache *cache, const void *key, size_t key_len, double *out);
+
+/**
+ * Stores a typed entry that Rust reads as `Option<Vec<u8>>`: `Some` of the value, or `None` if
+ * `value` is NULL and `value_len` 0.
+ *
+ * Errors: as `sc_typed_write_bytes`.
+ */
+sc_status sc_typed_write_optional_bytes(struct sc_cache *cache,
+                                        const void *key,
+                                        size_t key_len,
+                                        const void *value,
+                                        size_t value_len,
+                                        uint64_t ttl_secs);
+
+/**
+ * Reads an `Option<Vec<u8>>`, which the caller releases. A cached `None` is SC_OK with `out->data`
+ * NULL.
+ *
+ * Errors: as `sc_typed_read_bytes`.
+ */
+sc_status sc_typed_read_optional_bytes(struct sc_cache *cache,
+                                       const void *key,
+                                       size_t key_len,
+                                       struct sc_value *out);
+
+/**
+ * Deletes a typed entry: SC_OK if a live one went, else SC_NOT_FOUND.
+ *
+ * Errors: SC_UNSUPPORTED, back-end errors.
+ */
+sc_status sc_typed_delete(struct sc_cache *cache, const void *key, size_t key_len);
 
 /**
  * Frees a value and zeroes `*value`, from any thread. Accepts NULL and a zeroed value.

@@ -5,6 +5,7 @@ pub mod ffi;
 mod backend;
 mod cache;
 mod format;
+mod store;
 mod sys;
 
 mod clock;
@@ -22,4 +23,5 @@ pub use format::header::EntryHeader;
 pub use limits::*;
 pub use options::{Codec, Durability, Event, EventKind, Listener, Options};
 pub use outcome::{EntryInfo, Lookup, Usage, VerifyReport};
+pub use store::{DataStore, StorageCacheExt};
 pub use ttl::Ttl;

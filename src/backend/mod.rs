@@ -3,12 +3,14 @@
 //! Policy has checked limits, TTLs and codecs before it calls. A back end keeps entries, decides
 //! what has expired, and makes the atomic operations atomic.
 
+pub mod embedded;
 pub mod flat_key;
 pub mod host;
 pub mod location;
 
 use crate::error::{Result, fail};
 use crate::outcome::{EntryInfo, Lookup, Progress, Usage, VerifyReport};
+use crate::store::DataStore;
 use crate::sys::output::Output;
 use std::ops::{ControlFlow, Range};
 
@@ -43,6 +45,11 @@ pub trait Lease {
 pub trait Backend: Send + Sync {
     /// The same provider, under another namespace; an empty name means none.
     fn in_namespace(&self, namespace: &[u8]) -> Box<dyn Backend>;
+
+    /// The embedded store behind it, if that is what it is.
+    fn store(&self) -> Option<&DataStore> {
+        None
+    }
 
     /// On a hit, `out` holds the value.
     fn read(&self, key: &[u8], out: &mut Output<'_>) -> Result<Lookup<()>>;

@@ -16,6 +16,7 @@ use crate::error::{Result, fail};
 use crate::limits::{MAX_VALUE_LEN, check_key, check_len};
 use crate::options::{Codec, Event, EventKind, Listener};
 use crate::outcome::{EntryInfo, Lookup, VerifyReport};
+use crate::store::DataStore;
 use crate::sys::output::Output;
 use crate::ttl::Ttl;
 use stats::{Counter, Counters};
@@ -122,6 +123,14 @@ impl Cache {
     /// `progress` is told how much of how much is done.
     pub fn verify(&self, mut progress: impl FnMut(u64, u64)) -> Result<VerifyReport> {
         self.backend.verify(&mut progress).map_err(|error| error.during("verify"))
+    }
+
+    /// The embedded store under this cache, for its raw and typed entries.
+    pub fn store(&self) -> Result<&DataStore> {
+        self.backend.store().map_or_else(
+            || fail!(Unsupported, "only the embedded store has raw and typed entries"),
+            Ok,
+        )
     }
 
     /// This handle's counts, and the size of the whole store.

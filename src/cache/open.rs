@@ -2,19 +2,25 @@
 
 use super::Cache;
 use crate::backend::Backend;
+use crate::backend::embedded::EmbeddedBackend;
 use crate::backend::host::{HostBackend, HostStorage};
 use crate::backend::location::Location;
 use crate::error::{Result, fail};
 use crate::limits::{MAX_NAMESPACE_LEN, check_len};
 use crate::options::Options;
+use crate::store::DataStore;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
 impl Cache {
     /// Opens a file path (created when absent), `memory:` or a Redis URL.
     pub fn open(location: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        let embedded = |store| -> Box<dyn Backend> {
+            Box::new(EmbeddedBackend::new(Arc::new(store), &options.namespace))
+        };
         Self::over(options, || match Location::parse(location.as_ref())? {
-            Location::File(_) | Location::Memory => fail!(Unsupported, "no embedded store"),
+            Location::File(path) => Ok(embedded(DataStore::open_with(path, options)?)),
+            Location::Memory => Ok(embedded(DataStore::in_memory(options)?)),
             Location::Redis(_) => fail!(Unsupported, "this build has no built-in Redis client"),
         })
     }

@@ -12,13 +12,15 @@ mod header;
 mod inspect;
 mod maintenance;
 mod options;
+mod raw;
 mod reply;
 mod status;
 mod storage;
+mod typed;
 mod value;
 mod wrap;
 
 pub use self::{
     atomic::*, batch::*, entry::*, event::*, handle::*, header::*, inspect::*, maintenance::*,
-    options::*, reply::*, status::*, storage::*, value::*, wrap::*,
+    options::*, raw::*, reply::*, status::*, storage::*, typed::*, value::*, wrap::*,
 };

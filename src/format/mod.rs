@@ -2,3 +2,4 @@
 
 pub mod counter;
 pub mod header;
+pub mod typed;

@@ -1,8 +1,11 @@
 //! Operating-system calls and raw memory, Linux and macOS side by side.
 #![allow(unsafe_code)]
 
+pub mod faults;
+pub mod file;
 pub mod fork;
 pub mod output;
+pub mod presence;
 pub mod time;
 
 /// Eight bytes from the system's random source.

@@ -1,0 +1,11 @@
+//! The hash index: one segment for each shard, with linear probing inside it.
+
+mod edit;
+mod reshape;
+mod shape;
+mod slot;
+
+pub use edit::Place;
+pub use reshape::SLOTS_PER_SHARD;
+pub use shape::{Shape, position};
+pub use slot::{MAX_USES, Probe, Shard, Slot, USE_BITS, tag};

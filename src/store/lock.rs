@@ -1,0 +1,169 @@
+//! The writer lock: one word that holds its owner's token.
+
+use super::DataStore;
+use super::layout::control::{self, DAMAGED, INTERRUPTED, LOCK, PROGRESS, RESTING, WAITING};
+use crate::error::{Result, fail};
+use crate::options::Durability;
+use std::ops::Deref;
+use std::time::{Duration, Instant};
+
+/// Proof of holding the lock.
+pub struct Writer<'a> {
+    store: &'a DataStore,
+}
+
+impl Deref for Writer<'_> {
+    type Target = DataStore;
+
+    #[inline(always)]
+    fn deref(&self) -> &DataStore {
+        self.store
+    }
+}
+
+impl Drop for Writer<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.map.load(control::JOURNAL_LEN) != 0 {
+            self.map.store(DAMAGED, 1);
+        }
+        self.map.store(LOCK, 0);
+    }
+}
+
+impl DataStore {
+    /// Runs a user's change under the lock, and syncs it if this handle syncs every write.
+    #[inline(always)]
+    pub(crate) fn change<T>(&self, change: impl FnMut(&Writer<'_>) -> Result<T>) -> Result<T> {
+        let outcome = self.with_writer(change)?;
+        if self.durability == Durability::EveryWrite {
+            self.sync()?;
+        }
+        Ok(outcome)
+    }
+
+    /// Runs `work` under the lock. If it fails on damage, it runs again after a rebuild, so it
+    /// must not fail once it has taken effect.
+    #[inline(always)]
+    pub(crate) fn with_writer<T>(
+        &self,
+        mut work: impl FnMut(&Writer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let writer = self.lock()?;
+        let mut rebuilt = false;
+        loop {
+            if writer.needs_attention() {
+                writer.attend()?;
+            }
+            let outcome = work(&writer);
+            if outcome.is_ok() || !writer.back_out() || std::mem::replace(&mut rebuilt, true) {
+                return outcome;
+            }
+        }
+    }
+
+    /// Lets a waiting writer in, between the parts of a long job.
+    pub(super) fn give_way(&self) {
+        if self.map.load(WAITING) != 0 && self.map.swap_if(WAITING, 1, 0) {
+            std::thread::sleep(2 * Waiting::FIRST_SLEEP);
+        }
+    }
+
+    /// The lock, if it is free and no recovery is due.
+    pub(super) fn try_lock(&self) -> Option<Writer<'_>> {
+        let token = self.medium.token().ok()?;
+        let writer = (self.map.load(LOCK) == 0 && self.map.swap_if(LOCK, 0, token))
+            .then(|| Writer { store: self })?;
+        self.map.store(RESTING, 0);
+        (!writer.needs_attention()).then_some(writer)
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> Result<Writer<'_>> {
+        let token = self.medium.token()?;
+        if !self.map.swap_if(LOCK, 0, token) {
+            self.wait_for_lock(token)?;
+        }
+        Ok(Writer { store: self })
+    }
+
+    #[cold]
+    fn wait_for_lock(&self, token: u64) -> Result<()> {
+        let mut waiting = Waiting::new(self.timeout);
+        loop {
+            if self.map.load(WAITING) != 1 {
+                self.map.store(WAITING, 1);
+            }
+            let slept = waiting.pause(self.map.load(PROGRESS))?;
+            let owner = self.map.load(LOCK);
+            let abandoned = owner != 0 && slept && !self.medium.is_alive(owner)?;
+            if (owner == 0 || abandoned) && self.map.swap_if(LOCK, owner, token) {
+                if abandoned {
+                    self.map.store(INTERRUPTED, 1);
+                }
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    fn needs_attention(&self) -> bool {
+        self.map.load(RESTING) | self.map.load(INTERRUPTED) | self.map.load(DAMAGED) != 0
+    }
+
+    /// Tells waiters that this writer is still at work.
+    #[inline(always)]
+    pub(super) fn show_progress(&self) {
+        self.map.store(PROGRESS, self.map.load(PROGRESS).wrapping_add(1));
+    }
+}
+
+/// Backs off, and gives up on an owner that shows no progress for the whole timeout.
+///
+/// Pauses are long beside a write. Each hand-over moves the hot cache lines to another core, so
+/// writers get more done by taking turns in bursts; and with no wake-ups, unlocking is one store.
+pub(super) struct Waiting {
+    timeout: Duration,
+    pauses: u32,
+    progress: u64,
+    progress_seen: Instant,
+}
+
+impl Waiting {
+    const SPINS: u32 = 3;
+    const FIRST_SPIN: Duration = Duration::from_micros(2);
+    const FIRST_SLEEP: Duration = Duration::from_micros(20);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, pauses: 0, progress: 0, progress_seen: Instant::now() }
+    }
+
+    /// Says whether it slept, after which a system call costs little more.
+    pub fn pause(&mut self, progress: u64) -> Result<bool> {
+        let now = Instant::now();
+        if std::mem::replace(&mut self.progress, progress) != progress {
+            self.progress_seen = now;
+        }
+        let stalled = now - self.progress_seen;
+        self.pauses = self.pauses.saturating_add(1);
+        if self.pauses <= Self::SPINS {
+            while now.elapsed() < Self::FIRST_SPIN * self.pauses {
+                std::hint::spin_loop();
+            }
+            return Ok(false);
+        }
+        // The owner has been checked at least once before this can fail.
+        if self.pauses > Self::SPINS + 1 && stalled >= self.timeout {
+            return fail!(
+                Busy,
+                "another process holds the store and has not moved for {:?}",
+                self.timeout
+            );
+        }
+        std::thread::sleep(stalled.clamp(Self::FIRST_SLEEP, Self::LONGEST_SLEEP));
+        Ok(true)
+    }
+}

@@ -1,0 +1,216 @@
+//! A record's key, header and value, wherever their pieces lie.
+
+use super::record::{Form, Record};
+use crate::format::header::EntryHeader;
+use crate::format::typed;
+use crate::store::DataStore;
+use crate::store::entry::Space;
+use crate::store::hash::{SHORT_VALUE, long_value_sum, mix};
+use crate::store::layout::{SEGMENT, Segment};
+use crate::sys::output::Output;
+
+/// Walks a body from its start. Methods give `None` where a link leads nowhere.
+pub struct Body<'a> {
+    store: &'a DataStore,
+    at: usize,
+    /// What is left of the piece at `at`.
+    piece_len: usize,
+    /// What is left in the log after that piece.
+    overhang: usize,
+    /// The offset of the chain's word, until the chain is entered.
+    chain_word: usize,
+}
+
+/// What comes before a value, checked against the first word.
+#[derive(Clone, Copy)]
+pub struct Front {
+    /// The hash of the space, scope and key.
+    pub hash: u64,
+    pub header: EntryHeader,
+    pub sum: u64,
+}
+
+impl Front {
+    /// `header` is all zeros in a space that has none.
+    #[inline(always)]
+    pub fn new(form: &Form, hash: u64, header: &[u8; EntryHeader::LEN]) -> Self {
+        let [a, b, c, d] =
+            std::array::from_fn(|index| u64::from_le_bytes(header.as_chunks().0[index]));
+        let sum = mix(mix(hash ^ a, b) ^ form.word(), mix(hash ^ c, d));
+        Self { hash, header: EntryHeader::from_bytes(header), sum }
+    }
+}
+
+impl Body<'_> {
+    /// Takes up to `wanted` bytes that lie together, and gives their offset and length.
+    #[inline(always)]
+    pub fn piece(&mut self, wanted: usize) -> Option<(usize, usize)> {
+        if self.piece_len == 0 {
+            self.follow_link()?;
+        }
+        let (at, len) = (self.at, wanted.min(self.piece_len));
+        self.at += len;
+        self.piece_len -= len;
+        Some((at, len))
+    }
+
+    /// The offset of the next `len` bytes, if they lie together.
+    #[inline(always)]
+    fn whole(&mut self, len: usize) -> Option<usize> {
+        self.piece_len = self.piece_len.checked_sub(len)?;
+        self.at += len;
+        Some(self.at - len)
+    }
+
+    #[inline(always)]
+    fn follow_link(&mut self) -> Option<()> {
+        let current = Segment::containing(self.at - 1);
+        let (next, len) = if self.overhang != 0 {
+            (self.store.successor(current)?, std::mem::take(&mut self.overhang))
+        } else if self.chain_word != 0 {
+            let word = self.store.map.load(std::mem::take(&mut self.chain_word));
+            (self.store.data_segment(u64::from(word as u32))?, SEGMENT)
+        } else {
+            (self.store.successor(current)?, SEGMENT)
+        };
+        (self.at, self.piece_len) = (next.start(), len);
+        Some(())
+    }
+
+    /// Calls `each` with the offset of every piece of the next `len` bytes, and its place in them.
+    #[inline(always)]
+    pub fn pieces(
+        &mut self,
+        len: usize,
+        mut each: impl FnMut(usize, std::ops::Range<usize>),
+    ) -> Option<()> {
+        if let Some(at) = self.whole(len) {
+            each(at, 0..len);
+            return Some(());
+        }
+        let mut done = 0;
+        while done < len {
+            let (at, piece_len) = self.piece(len - done)?;
+            each(at, done..done + piece_len);
+            done += piece_len;
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn equals(&mut self, bytes: &[u8]) -> Option<bool> {
+        let (map, mut equal) = (&self.store.map, true);
+        self.pieces(bytes.len(), |at, part| equal &= map.equals(at, &bytes[part]))?;
+        Some(equal)
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, into: &mut [u8]) -> Option<()> {
+        let map = &self.store.map;
+        self.pieces(into.len(), |at, part| map.read(at, &mut into[part]))
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, bytes: &[u8]) -> Option<()> {
+        let map = &self.store.map;
+        self.pieces(bytes.len(), |at, part| map.write(at, &bytes[part]))
+    }
+
+    /// Reads the header that follows the key, and checks the front against the record.
+    #[inline(always)]
+    pub fn front(&mut self, record: &Record, hash: u64) -> Option<Front> {
+        let mut header = [0; EntryHeader::LEN];
+        if record.form.space.has_header() {
+            self.read(&mut header)?;
+        }
+        let mut front = Front::new(&record.form, hash, &header);
+        if record.form.space == Space::Typed && record.form.value_len >= typed::EXPIRY_LEN {
+            let mut expiry = [0; typed::EXPIRY_LEN];
+            Body { ..*self }.read(&mut expiry)?;
+            front.header = typed::as_header(expiry);
+        }
+        record.front_matches(front.sum).then_some(front)
+    }
+
+    /// Copies the value out, and gives its sum. A long one is summed while each piece is still in
+    /// the nearest cache.
+    #[inline(always)]
+    pub fn read_value(&mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
+        let store = self.store;
+        if let Some(at) = self.whole(len) {
+            store.map.read_to(at, len, out);
+            return Some(store.hasher.value_sum(out.bytes()));
+        }
+        Body { ..*self }.read_pieces(len, out)
+    }
+
+    #[inline(never)]
+    fn read_pieces(mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
+        let store = self.store;
+        if len <= SEGMENT {
+            self.pieces(len, |at, part| store.map.read_to(at, part.len(), out))?;
+            return Some(store.hasher.value_sum(out.bytes()));
+        }
+        let mut sum = long_value_sum();
+        self.pieces(len, |at, part| {
+            store.map.read_to(at, part.len(), out);
+            sum.update(&out.bytes()[part]);
+        })?;
+        Some(sum.finalize())
+    }
+
+    /// The value's sum, in constant memory.
+    pub fn sum_value(&mut self, len: usize, scratch: &mut [u8; SEGMENT]) -> Option<u64> {
+        let store = self.store;
+        if len <= SHORT_VALUE {
+            self.read(&mut scratch[..len])?;
+            return Some(store.hasher.value_sum(&scratch[..len]));
+        }
+        let mut sum = long_value_sum();
+        self.pieces(len, |at, part| {
+            store.map.read(at, &mut scratch[..part.len()]);
+            sum.update(&scratch[..part.len()]);
+        })?;
+        Some(sum.finalize())
+    }
+}
+
+impl DataStore {
+    #[inline(always)]
+    pub(in crate::store) fn body(&self, record: &Record) -> Body<'_> {
+        let (form, overhang) = (&record.form, record.overhang());
+        Body {
+            store: self,
+            at: record.at + form.head_len,
+            piece_len: form.log_len - form.head_len - overhang,
+            overhang,
+            chain_word: if form.chain_len == 0 { 0 } else { record.chain_word() },
+        }
+    }
+
+    /// Reads a record's key into `key`, and checks its front. The body is left at the value.
+    #[inline(always)]
+    pub(in crate::store) fn open_record(
+        &self,
+        record: &Record,
+        key: &mut Vec<u8>,
+    ) -> Option<(Front, Body<'_>)> {
+        let mut body = self.body(record);
+        key.resize(record.form.key_len, 0);
+        body.read(key)?;
+        let hash = record.form.space.hash(self.scope_of(record), self.hasher.digest(key));
+        Some((body.front(record, hash)?, body))
+    }
+
+    /// The front of a record whose every byte passes its checksum.
+    pub(in crate::store) fn check_record(
+        &self,
+        record: &Record,
+        key: &mut Vec<u8>,
+        scratch: &mut [u8; SEGMENT],
+    ) -> Option<Front> {
+        let (front, mut body) = self.open_record(record, key)?;
+        let value_sum = body.sum_value(record.form.value_len, scratch)?;
+        record.checksum_matches(front.sum, value_sum).then_some(front)
+    }
+}

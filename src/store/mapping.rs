@@ -1,0 +1,179 @@
+//! The mapped bytes. Other processes change them at any time, so they are only ever loaded as
+//! atomic words or copied, never borrowed; a copy counts once its source is seen to be unchanged.
+#![allow(unsafe_code)]
+
+use super::layout::{CHUNK, control};
+use crate::sys::faults::{Point, reach};
+use crate::sys::output::Output;
+use memmap2::{MmapOptions, MmapRaw};
+use std::fs::File;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicU64, fence};
+use std::{io, ptr};
+
+/// An address range as large as the cap, reserved once. Only its allocated part may be touched.
+pub struct Mapping(MmapRaw);
+
+impl Mapping {
+    pub fn shared(file: &File, len: usize) -> io::Result<Self> {
+        reach(Point::Call("mmap"))?;
+        MmapOptions::new().len(len.max(control::END)).map_raw(file).map(Self)
+    }
+
+    pub fn private(len: usize) -> io::Result<Self> {
+        let map = MmapOptions::new().len(len.max(control::END)).no_reserve_swap().map_anon()?;
+        Ok(Self(map.into()))
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        // SAFETY: both constructors see to it. Knowing it, the compiler checks no control word.
+        unsafe { std::hint::assert_unchecked(self.0.len() >= control::END) };
+        self.0.len()
+    }
+
+    /// Spares large stores most of their TLB misses. Small ones keep small pages.
+    pub fn prefer_huge_pages(&self) {
+        #[cfg(target_os = "linux")]
+        if self.len() > CHUNK {
+            // Only a hint: kernels without huge pages refuse it.
+            let _ = self.0.advise_range(memmap2::Advice::HugePage, CHUNK, self.len() - CHUNK);
+        }
+    }
+
+    /// Gives private pages back to the system.
+    pub fn discard(&self, offset: usize, len: usize) -> io::Result<()> {
+        // SAFETY: nothing borrows the bytes, so nothing relies on what they hold.
+        unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, len) }
+    }
+
+    /// Linux's `fdatasync` covers mapped pages; elsewhere they are flushed first.
+    pub fn flush(&self, len: usize) -> io::Result<()> {
+        if cfg!(target_os = "linux") { Ok(()) } else { self.0.flush_range(0, len) }
+    }
+
+    #[inline(always)]
+    fn pointer(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(len <= self.len() && offset <= self.len() - len, "an offset is outside the store");
+        self.0.as_mut_ptr().wrapping_add(offset)
+    }
+
+    #[inline(always)]
+    fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: in bounds, aligned by the mask, and mapped for as long as `self` lives.
+        unsafe { AtomicU64::from_ptr(self.pointer(offset & !7, 8).cast()) }
+    }
+
+    #[inline(always)]
+    pub fn load(&self, offset: usize) -> u64 {
+        self.word(offset).load(Acquire)
+    }
+
+    /// A load that comes after every copy made so far, to learn whether they can be trusted.
+    #[inline(always)]
+    pub fn reload(&self, offset: usize) -> u64 {
+        fence(Acquire);
+        self.load(offset)
+    }
+
+    #[inline(always)]
+    pub fn store(&self, offset: usize, value: u64) {
+        let _ = reach(Point::Store);
+        self.word(offset).store(value, Release);
+    }
+
+    /// Stores `new` if the word is `expected`, and says whether it was.
+    #[inline(always)]
+    pub fn swap_if(&self, offset: usize, expected: u64, new: u64) -> bool {
+        let _ = reach(Point::Store);
+        self.word(offset).compare_exchange(expected, new, AcqRel, Acquire).is_ok()
+    }
+
+    #[inline(always)]
+    pub fn read(&self, offset: usize, into: &mut [u8]) {
+        // SAFETY: the source is in bounds, and no slice lies in the mapping.
+        unsafe {
+            ptr::copy_nonoverlapping(
+                self.pointer(offset, into.len()),
+                into.as_mut_ptr(),
+                into.len(),
+            )
+        }
+    }
+
+    #[inline(always)]
+    pub fn read_to(&self, offset: usize, len: usize, out: &mut Output<'_>) {
+        // SAFETY: the source is in bounds, and no output lies in the mapping.
+        unsafe { out.append(self.pointer(offset, len), len) }
+    }
+
+    #[inline(always)]
+    pub fn equals(&self, offset: usize, bytes: &[u8]) -> bool {
+        let mapped = self.pointer(offset, bytes.len());
+        let Some(last) = bytes.len().checked_sub(8).filter(|&last| last <= 56) else {
+            // SAFETY: both sides have that many bytes.
+            return unsafe { libc::memcmp(mapped.cast(), bytes.as_ptr().cast(), bytes.len()) == 0 };
+        };
+        // SAFETY: each `at` is at most `last`, so both sides have eight bytes there.
+        let difference = |at: usize| unsafe {
+            mapped.add(at).cast::<u64>().read_unaligned()
+                ^ bytes.as_ptr().add(at).cast::<u64>().read_unaligned()
+        };
+        let mut at = 0;
+        while at < last {
+            if difference(at) != 0 {
+                return false;
+            }
+            at += 8;
+        }
+        difference(last) == 0
+    }
+
+    /// A reader that sees any of the new bytes must also see the stores that retired the old ones.
+    #[inline(always)]
+    fn target(&self, offset: usize, len: usize) -> *mut u8 {
+        let _ = reach(Point::Store);
+        fence(Release);
+        self.pointer(offset, len)
+    }
+
+    #[inline(always)]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: the target is in bounds, and no slice lies in the mapping.
+        unsafe {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), self.target(offset, bytes.len()), bytes.len())
+        }
+    }
+
+    #[inline(always)]
+    pub fn copy(&self, from: usize, to: usize, len: usize) {
+        // SAFETY: both ranges are in bounds, and this copy allows them to overlap.
+        unsafe { ptr::copy(self.pointer(from, len), self.target(to, len), len) }
+    }
+
+    pub fn zero(&self, offset: usize, len: usize) {
+        // SAFETY: the range is in bounds.
+        unsafe { self.target(offset, len).write_bytes(0, len) }
+    }
+
+    /// Starts fetching a cache line. Any offset will do: a prefetch never faults.
+    #[inline(always)]
+    pub fn prefetch(&self, offset: usize) {
+        let line = self.0.as_ptr().wrapping_add(offset);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: it reads nothing, and every x86-64 has it.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch(line.cast(), std::arch::x86_64::_MM_HINT_T0);
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: it reads nothing, and every AArch64 has it.
+        unsafe {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags));
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch_range(&self, offset: usize, len: usize) {
+        (0..len).step_by(64).for_each(|line| self.prefetch(offset + line));
+    }
+}

@@ -1,0 +1,291 @@
+//! Reads. A reader holds nothing: it copies, checks the copy, confirms that its source is still
+//! alive, and starts again if not.
+
+use super::DataStore;
+use super::entry::Key;
+use super::index::{MAX_USES, Place, Probe, Shard, Slot, tag};
+use super::layout::{SEGMENT, control};
+use super::log::{Body, Front, Record};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::format::header::EntryHeader;
+use crate::outcome::Lookup;
+use crate::sys::output::Output;
+
+/// After this many lost races, a reader takes the lock whenever it finds it free.
+const PATIENCE: u32 = 8;
+/// What is fetched of a record before its length is known.
+const FIRST_FETCH: usize = 256;
+
+/// A live entry.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub header: EntryHeader,
+    pub len: usize,
+}
+
+/// What a read is for.
+pub enum Reading<'a, 'out> {
+    /// The value. It counts as a use, and evicts an expired entry.
+    Value(&'a mut Output<'out>),
+    /// Only the header and the length. It changes nothing.
+    Front,
+}
+
+pub(super) enum Attempt<T> {
+    Found(T),
+    Absent,
+    /// A record that may be the key's fails its checks.
+    Damaged,
+    /// A writer got in the way.
+    Stale,
+}
+
+/// What stands under a key.
+enum Seen {
+    Live(Found, Place),
+    Expired(Record),
+    /// Intact so far, but the output cannot take it.
+    Refused(Error),
+}
+
+impl DataStore {
+    /// Reads an entry, by the store's clock.
+    #[inline(always)]
+    pub(crate) fn get(&self, key: &Key<'_>, mut reading: Reading<'_, '_>) -> Result<Lookup<Found>> {
+        match self.attempt(key, &mut reading, |header| self.clock.has_expired(header)) {
+            Ok(Attempt::Found(Seen::Live(found, place))) => Ok(self.hit(found, place, &reading)),
+            Ok(Attempt::Absent) => Ok(Lookup::Missing),
+            other => self.get_slowly(key, reading, other),
+        }
+    }
+
+    #[inline(always)]
+    fn hit(&self, found: Found, place: Place, reading: &Reading<'_, '_>) -> Lookup<Found> {
+        if let Reading::Value(_) = reading {
+            self.note_use(place);
+        }
+        Lookup::Hit(found)
+    }
+
+    /// Far from the cap, only the first use is worth a shared write.
+    #[inline(always)]
+    pub(super) fn note_use(&self, place: Place) {
+        let uses = place.slot.uses();
+        if uses == 0 || (uses < MAX_USES && (self.segments() * SEGMENT) as u64 > self.cap / 2) {
+            // If the shard has moved, its old memory no longer holds this very word.
+            self.map.swap_if(place.at, place.slot.0, place.slot.with_uses(uses + 1).0);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn get_slowly(
+        &self,
+        key: &Key<'_>,
+        mut reading: Reading<'_, '_>,
+        first: Result<Attempt<Seen>>,
+    ) -> Result<Lookup<Found>> {
+        let (mut attempt, mut attempts, mut rebuilds) = (first, 0, 0);
+        loop {
+            if let (Reading::Value(out), false) =
+                (&mut reading, matches!(attempt, Ok(Attempt::Found(Seen::Live(..)))))
+            {
+                out.discard();
+            }
+            match attempt {
+                Ok(Attempt::Found(Seen::Live(found, place))) => {
+                    return Ok(self.hit(found, place, &reading));
+                }
+                Ok(Attempt::Found(Seen::Refused(error))) => return Err(error),
+                Ok(Attempt::Found(Seen::Expired(record))) => {
+                    if let Reading::Value(_) = reading {
+                        self.evict_expired(key, &record);
+                    }
+                    return Ok(Lookup::Expired);
+                }
+                Ok(Attempt::Absent) => return Ok(Lookup::Missing),
+                Ok(Attempt::Damaged) => return fail!(EntryCorrupt, "the entry fails its checksum"),
+                Ok(Attempt::Stale) => attempts = PATIENCE.min(attempts + 1),
+                Err(error) => self.await_rebuild(error, &mut rebuilds)?,
+            }
+            attempt = match (attempts == PATIENCE).then(|| self.try_lock()).flatten() {
+                None => self.attempt(key, &mut reading, |header| self.clock.has_expired(header)),
+                Some(writer) => {
+                    let attempt = self.attempt(key, &mut reading, |_| false);
+                    drop(writer);
+                    match attempt {
+                        Ok(Attempt::Found(Seen::Live(found, _)))
+                            if self.clock.has_expired(&found.header) =>
+                        {
+                            Ok(Attempt::Stale)
+                        }
+                        attempt => attempt,
+                    }
+                }
+            };
+            attempts %= PATIENCE;
+        }
+    }
+
+    /// The one case in which a reader waits: there is no index to read until it is rebuilt.
+    pub(super) fn await_rebuild(&self, error: Error, rebuilds: &mut u32) -> Result<()> {
+        *rebuilds += 1;
+        if *rebuilds > 2 { Err(error) } else { self.with_writer(|_| Ok(())) }
+    }
+
+    fn evict_expired(&self, key: &Key<'_>, expired: &Record) {
+        if let Some(writer) = self.try_lock() {
+            writer.afterwards(writer.locate(key).and_then(|located| match located {
+                Some(located)
+                    if (located.record.at, located.record.second)
+                        == (expired.at, expired.second) =>
+                {
+                    writer.remove(&located)
+                }
+                _ => Ok(()),
+            }));
+        }
+    }
+
+    #[inline(always)]
+    fn attempt(
+        &self,
+        key: &Key<'_>,
+        reading: &mut Reading<'_, '_>,
+        has_expired: impl Fn(&EntryHeader) -> bool,
+    ) -> Result<Attempt<Seen>> {
+        let Some(scope) = self.scope(key)? else { return Ok(Attempt::Absent) };
+        let placement = self.hasher.placement(key.space.hash(scope, key.digest));
+        self.probe(
+            placement,
+            #[inline(always)]
+            |record, place| {
+                let Some((front, mut body)) = self.match_key(record, key, scope)? else {
+                    return Some(None);
+                };
+                if has_expired(&front.header) {
+                    return Some(Some(Seen::Expired(*record)));
+                }
+                let len = record.form.value_len;
+                if let Reading::Value(out) = reading {
+                    if let Err(error) = out.begin(len) {
+                        return Some(Some(Seen::Refused(error)));
+                    }
+                    record.checksum_matches(front.sum, body.read_value(len, out)?).then_some(())?;
+                }
+                Some(Some(Seen::Live(Found { header: front.header, len }, place)))
+            },
+        )
+    }
+
+    /// `Some(None)` for another key's record, and `None` for one that fails its checks.
+    #[inline(always)]
+    pub(super) fn match_key(
+        &self,
+        record: &Record,
+        key: &Key<'_>,
+        scope: u64,
+    ) -> Option<Option<(Front, Body<'_>)>> {
+        let mut body = self.body(record);
+        let form = &record.form;
+        if form.space == key.space
+            && form.key_len == key.bytes.len()
+            && self.scope_of(record) == scope
+            && body.equals(key.bytes)?
+        {
+            let front = body.front(record, key.space.hash(scope, key.digest))?;
+            return Some(Some((front, body)));
+        }
+        self.is_intact(*record).then_some(None)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn is_intact(&self, record: Record) -> bool {
+        self.open_record(&record, &mut Vec::new()).is_some()
+    }
+
+    /// Offers `examine` each record that may have this hash, until it finds something in one. It
+    /// answers like `match_key`, and is believed only if the record outlives it.
+    #[inline(always)]
+    pub(super) fn probe<T>(
+        &self,
+        placement: u64,
+        examine: impl FnMut(&Record, Place) -> Option<Option<T>>,
+    ) -> Result<Attempt<T>> {
+        let shape = self.shape();
+        let is_current = || self.map.reload(control::SHAPE) == shape.0;
+        match self.shard(shape, placement).filter(|_| !shape.is_closed()) {
+            Some(shard) => Ok(self.probe_shard(shard, tag(placement), is_current, examine)),
+            None if is_current() => Err(self.no_index()),
+            None => Ok(Attempt::Stale),
+        }
+    }
+
+    #[cold]
+    pub(super) fn no_index(&self) -> Error {
+        if self.shape().is_closed() {
+            return Error::new(ErrorKind::Busy, "the index is being rebuilt");
+        }
+        self.damage("the directory")
+    }
+
+    #[inline(always)]
+    pub(super) fn probe_shard<T>(
+        &self,
+        shard: Shard,
+        tag: u64,
+        is_current: impl Fn() -> bool,
+        mut examine: impl FnMut(&Record, Place) -> Option<Option<T>>,
+    ) -> Attempt<T> {
+        let mut damaged = false;
+        for (at, slot) in Probe::new(&self.map, shard, tag) {
+            self.map.prefetch_range(slot.record_at() + 64, FIRST_FETCH - 64);
+            let record = self.record_at(slot.record_at());
+            // Only now is it certain that those words were a published record's.
+            if Slot(self.map.load(at)).with_uses(0) != slot.with_uses(0) || !is_current() {
+                return Attempt::Stale;
+            }
+            let Some(record) = record else {
+                damaged = true;
+                continue;
+            };
+            let verdict = examine(&record, Place { at, slot });
+            match verdict {
+                _ if !self.is_unchanged(&record) => return Attempt::Stale,
+                Some(Some(found)) => return Attempt::Found(found),
+                Some(None) => {}
+                None => damaged = true,
+            }
+        }
+        match (is_current(), damaged) {
+            (false, _) => Attempt::Stale,
+            (true, true) => Attempt::Damaged,
+            (true, false) => Attempt::Absent,
+        }
+    }
+
+    /// Starts fetching the part of the index where a key belongs.
+    #[inline(always)]
+    pub(crate) fn prefetch_slot(&self, key: &Key<'_>) {
+        self.prefetch_place(self.guess_placement(key));
+    }
+
+    /// Starts fetching a key's record. It pays once the slot has arrived.
+    #[inline(always)]
+    pub(crate) fn prefetch_record(&self, key: &Key<'_>) {
+        let placement = self.guess_placement(key);
+        let shard = self.shard(self.shape(), placement);
+        if let Some((_, slot)) =
+            shard.and_then(|shard| Probe::new(&self.map, shard, tag(placement)).next())
+        {
+            self.map.prefetch_range(slot.record_at(), FIRST_FETCH);
+        }
+    }
+
+    #[inline(always)]
+    fn guess_placement(&self, key: &Key<'_>) -> u64 {
+        let scope = key.namespace.map_or(key.space.default_scope(), super::Namespace::last_id);
+        self.hasher.placement(key.space.hash(scope, key.digest))
+    }
+}

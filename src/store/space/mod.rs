@@ -1,0 +1,9 @@
+//! Space: the pool of free segments, and how it is refilled.
+
+mod compact;
+mod evacuate;
+mod pool;
+mod reclaim;
+mod survey;
+
+pub use pool::RESERVE;

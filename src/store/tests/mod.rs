@@ -1,0 +1,3 @@
+//! Tests that need the store's insides: forced collisions, and faults at chosen points.
+
+mod model;
