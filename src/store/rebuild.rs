@@ -35,7 +35,7 @@ impl Writer<'_> {
         self.reset_control()?;
         let census = self.check_records();
         let shards = census.records / SLOTS_PER_SHARD + 1;
-        self.pool_unneeded(shards + RESERVE)?;
+        self.pool_unneeded(shards)?;
         for number in 0..shards {
             self.new_shard(number)?;
             self.end_step();
@@ -138,13 +138,13 @@ impl Writer<'_> {
         census
     }
 
-    /// Queues every segment, with at least `wanted` of them free.
-    fn pool_unneeded(&self, wanted: usize) -> Result<()> {
+    /// Queues every segment, with enough of them free for the shards and for reclamation.
+    fn pool_unneeded(&self, shards: usize) -> Result<()> {
         let mark = |segment: Segment| self.map.load(segment.field(Column::Live));
         let unneeded = self.data_segments().filter(|&segment| mark(segment) == 0).count();
         // A power loss can revive more records than the index had room for. Cache entries pay.
         let to_grow = segments_within(self.cap).saturating_sub(self.segments()) * 255 / 256;
-        let mut shortfall = wanted.saturating_sub(unneeded + to_grow);
+        let mut shortfall = (shards + RESERVE / 2).saturating_sub(unneeded + to_grow);
         for segment in self.data_segments() {
             let sacrificed = shortfall != 0 && mark(segment) == NEEDED;
             shortfall -= usize::from(sacrificed);
@@ -158,14 +158,14 @@ impl Writer<'_> {
                 self.end_step();
             }
         }
-        while self.free_segments() < wanted && self.can_grow() {
+        while self.free_segments() < shards + RESERVE && self.can_grow() {
             match self.grow() {
                 // On a full disk, an index is enough to read and to delete with.
-                Err(_) if self.free_segments() + RESERVE >= wanted => break,
+                Err(_) if self.free_segments() >= shards => break,
                 grown => grown?,
             }
         }
-        if self.free_segments() + RESERVE < wanted {
+        if self.free_segments() < shards {
             return fail!(Full, "raw entries leave no room for the index; open with a larger cap");
         }
         Ok(())

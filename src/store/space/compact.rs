@@ -38,23 +38,10 @@ impl DataStore {
             if writer.index_is_sparse() {
                 writer.merge_shards()?;
             }
-            let Some(candidate) =
-                writer.candidate(segment).filter(|found| found.garbage >= RIPE_BYTES)
-            else {
-                return Ok(());
-            };
-            match writer.reclaim_until(|| RESERVE, 0, now_ms) {
-                Err(error) if error.kind() == crate::ErrorKind::Full => Ok(()),
-                Err(error) => Err(error),
-                Ok(())
-                    if writer
-                        .candidate(segment)
-                        .is_none_or(|found| found.stream != candidate.stream) =>
-                {
-                    Ok(())
-                }
-                Ok(()) => writer.evacuate(segment, candidate.stream, now_ms),
-            }
+            let littered = writer.candidate(segment).filter(|found| found.garbage >= RIPE_BYTES);
+            littered.map_or(Ok(()), |found| {
+                writer.evacuate_keeping_reserve(segment, found.stream, now_ms)
+            })
         })?;
         self.pack(now_ms, 0, &mut |done, total| stage(2, done.min(segments as u64), total))?;
         self.with_writer(|writer| writer.release_tail())?;
@@ -152,6 +139,20 @@ struct Packing {
 }
 
 impl Writer<'_> {
+    /// Running out of room ends a compaction early, but is no failure.
+    fn evacuate_keeping_reserve(
+        &self,
+        segment: Segment,
+        stream: Stream,
+        now_ms: u64,
+    ) -> Result<()> {
+        let evacuated = self.evacuate(segment, stream, now_ms);
+        match evacuated.and_then(|()| self.reclaim_until(|| RESERVE, 0, now_ms)) {
+            Err(error) if error.kind() == crate::ErrorKind::Full && !self.back_out() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     /// Drops the last segment if it is free, and empties it if not.
     fn shorten(&self, packing: &mut Packing) -> Result<ControlFlow<()>> {
         let last = Segment(self.segments() - 1);
@@ -170,12 +171,7 @@ impl Writer<'_> {
                 self.set(SEGMENTS, last.0 as u64);
                 self.end_step();
             }
-            Role::Log(stream) => {
-                self.reclaim_until(|| RESERVE, 0, packing.now_ms)?;
-                if self.label(last).role() == role {
-                    self.evacuate(last, stream, packing.now_ms)?;
-                }
-            }
+            Role::Log(stream) => self.evacuate_keeping_reserve(last, stream, packing.now_ms)?,
             Role::Chain => return self.move_chain(self.chain_owner(last)?, packing),
             _ => self.relocate_shard(last)?,
         }

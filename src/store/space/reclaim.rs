@@ -155,36 +155,38 @@ impl Writer<'_> {
             }
             return Ok(true);
         }
-        let may_evict = self.map.load(EVICTION) != 0 && search.refusal.is_none();
-        // The sixteenth above 75% covers what may have expired unseen.
-        let crowded = self.live_bytes().saturating_add(search.incoming as u64) > self.cap / 16 * 13;
-        let victims = self.stream_to_evict().filter(|_| may_evict);
-        let compact = |candidate: Candidate| {
-            self.evacuate(candidate.segment, candidate.stream, search.now_ms).map(|()| true)
-        };
-
-        let evicting = crowded && victims.is_some();
-        if search.fruitless < COMPACTING_PATIENCE
-            && !(evicting && self.is_known_to_be_full(search.now_ms))
-        {
-            if let Some(neighbour) = self.indebted_neighbour().filter(|_| !evicting) {
-                return compact(neighbour);
-            }
-            let survey = self.survey(search.now_ms, SEGMENT / 4, evicting)?;
-            let worthwhile = |best: &Candidate| match evicting {
-                true => best.garbage >= SEGMENT / 4 || survey.littered,
-                false => best.garbage >= RIPE_BYTES / 4,
-            };
-            if survey.freed {
-                return Ok(true);
-            }
-            if let Some(best) = survey.best.filter(worthwhile) {
-                return compact(self.indebted_neighbour().unwrap_or(best));
-            }
-            self.map.store(CROWDED_AT, search.now_ms);
+        if search.fruitless < COMPACTING_PATIENCE && self.collect_garbage(search)? {
+            return Ok(true);
         }
-        let Some(stream) = victims else { return Ok(false) };
+        let Some(stream) = self.stream_to_evict(search) else { return Ok(false) };
         self.evict_some(stream, search.now_ms, search.fruitless > SPARING_PATIENCE).map(|()| true)
+    }
+
+    /// At the cap: frees what garbage it can, unless evicting is both allowed and much cheaper.
+    fn collect_garbage(&self, search: &Search) -> Result<bool> {
+        // The sixteenth above 75% covers what may have expired unseen.
+        let is_crowded = || {
+            self.live_bytes().saturating_add(search.incoming as u64) > self.cap / 16 * 13
+                && self.stream_to_evict(search).is_some()
+        };
+        if is_crowded() && self.is_known_to_be_full(search.now_ms) {
+            return Ok(false);
+        }
+        let spare_oldest = is_crowded();
+        let survey = self.survey(search.now_ms, SEGMENT / 4, spare_oldest)?;
+        if survey.freed || is_crowded() != spare_oldest {
+            return Ok(true);
+        }
+        let worthwhile = |best: &Candidate| match spare_oldest {
+            true => best.garbage >= SEGMENT / 4 || survey.littered,
+            false => best.garbage >= RIPE_BYTES / 4,
+        };
+        let Some(best) = survey.best.filter(worthwhile) else {
+            self.map.store(CROWDED_AT, search.now_ms);
+            return Ok(false);
+        };
+        let victim = self.indebted_neighbour().unwrap_or(best);
+        self.evacuate(victim.segment, victim.stream, search.now_ms).map(|()| true)
     }
 
     /// Before the file grows: frees a segment if some sampled one is at least half garbage.
@@ -223,7 +225,11 @@ impl Writer<'_> {
             .filter(|candidate| candidate.garbage >= MIN_ROOM)
     }
 
-    fn stream_to_evict(&self) -> Option<Stream> {
+    /// `None` if eviction is off, if it is the disk that is full, or if only raw entries are left.
+    fn stream_to_evict(&self, search: &Search) -> Option<Stream> {
+        if self.map.load(EVICTION) == 0 || search.refusal.is_some() {
+            return None;
+        }
         let [probation, main] =
             [Stream::Probation, Stream::Main].map(|stream| self.map.load(stream.bytes()));
         match probation.saturating_add(main) {

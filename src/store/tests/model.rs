@@ -234,7 +234,7 @@ fn colliding_hashes_match_the_model() {
 
 #[test]
 fn the_smallest_store_loses_nothing_that_fits() {
-    run(Setup { cap: 1 << 20, keys: 120, largest_value: 18_000, ..ROOMY }, 60_000);
+    run(Setup { cap: 1 << 20, keys: 170, largest_value: 18_000, ..ROOMY }, 60_000);
 }
 
 #[test]
