@@ -1,0 +1,6 @@
+//! What the integration tests share.
+
+// Each test crate uses its own part of this module.
+#![allow(dead_code)]
+
+pub mod c_program;
