@@ -2,10 +2,9 @@
 
 #include "suite.h"
 
-static void contexts_are_released_once_with_the_last_handle(void) {
+static void check_releases(sc_options options) {
     int clock_releases = 0;
     int event_releases = 0;
-    sc_options options = test_options();
     options.clock_ctx = &clock_releases;
     options.clock_release = count_call;
     options.event_ctx = &event_releases;
@@ -19,6 +18,20 @@ static void contexts_are_released_once_with_the_last_handle(void) {
     sc_close(second);
     CHECK_EQ(clock_releases, 1);
     CHECK_EQ(event_releases, 1);
+}
+
+static void ignore_event(void *ctx, const sc_event *event) {
+    (void)ctx, (void)event;
+}
+
+static void contexts_are_released_once_with_the_last_handle(void) {
+    sc_options options = test_options();
+    options.on_event = ignore_event;
+    check_releases(options);
+}
+
+static void so_are_contexts_without_their_callbacks(void) {
+    check_releases((sc_options){.size = sizeof(sc_options)});
 }
 
 static void use_own_keys(void *cache) {
@@ -56,6 +69,7 @@ static void a_handle_works_on_both_sides_of_a_fork(void) {
 
 void run_handle_tests(void) {
     RUN(contexts_are_released_once_with_the_last_handle);
+    RUN(so_are_contexts_without_their_callbacks);
     RUN(threads_share_a_handle);
     RUN(a_handle_works_on_both_sides_of_a_fork);
 }

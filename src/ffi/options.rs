@@ -98,9 +98,15 @@ pub(super) unsafe fn convert(options: *const sc_options) -> Result<Options> {
             codec: choice(given.codec, &[Codec::Identity, Codec::Json], "codec")?,
             clock: match given.clock {
                 Some(clock) => Clock::new(move || clock(clock_ctx.pointer())),
+                // A context without its callback still lives until the last handle closes.
+                None if given.clock_release.is_some() => Clock::new(move || {
+                    let _kept = &clock_ctx;
+                    defaults.clock.now_ms()
+                }),
                 None => defaults.clock,
             },
-            listener: given.on_event.map(|on_event| listener(on_event, event_ctx)),
+            listener: (given.on_event.or(given.event_release.and(Some(ignore_event))))
+                .map(|on_event| listener(on_event, event_ctx)),
             timeout: duration(given.timeout_ms).unwrap_or(defaults.timeout),
             max_bytes: (given.max_bytes != 0).then_some(given.max_bytes),
             eviction: choice(given.eviction, &[None, Some(true), Some(false)], "eviction")?,
@@ -113,6 +119,8 @@ pub(super) unsafe fn convert(options: *const sc_options) -> Result<Options> {
         })
     }
 }
+
+extern "C" fn ignore_event(_ctx: *mut c_void, _event: *const sc_event) {}
 
 /// A duration field, where 0 asks for the default.
 pub(super) fn duration(millis: u64) -> Option<Duration> {
