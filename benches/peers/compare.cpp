@@ -1,0 +1,212 @@
+// The same work on each store, in alternating rounds.
+#include "results.hpp"
+
+#include <array>
+#include <fcntl.h>
+#include <functional>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace {
+
+struct Contender {
+    const char *name;
+    Opener open;
+    size_t most_entries;
+};
+
+constexpr std::array<Contender, 5> kContenders{{
+    {"storagecache", open_storagecache, SIZE_MAX},
+    {"LMDB", open_lmdb, SIZE_MAX},
+    {"RocksDB", open_rocksdb, 1'000'000},
+    {"SQLite", open_sqlite, 1'000'000},
+    {"simd-r-drive", open_simd_r_drive, 1'000'000},
+}};
+
+struct Group {
+    const char *name;
+    const char *title;
+    Dataset dataset;
+    size_t operations;
+};
+
+constexpr std::array<Group, 7> kGroups{{
+    {"10k", "10,000 x 100 B", {10'000, 100}, 2'000'000},
+    {"1m", "1,000,000 x 100 B", {1'000'000, 100}, 3'000'000},
+    {"10m", "10,000,000 x 100 B", {10'000'000, 100}, 3'000'000},
+    {"10k-16b", "10,000 x 16 B", {10'000, 16}, 2'000'000},
+    {"1m-16b", "1,000,000 x 16 B", {1'000'000, 16}, 3'000'000},
+    {"4kib", "100,000 x 4 KiB", {100'000, 4096}, 400'000},
+    {"1mib", "400 x 1 MiB", {400, size_t{1} << 20}, 2'000},
+}};
+
+// A slow peer does as much of a phase as fits in this time. Filling a store has no limit.
+constexpr double kPhaseNs = 1.5e9;
+
+void take_turns(const Settings &settings, size_t entries, const std::function<void(const Contender &)> &run) {
+    for (size_t round = 0; round < settings.rounds; round++) {
+        for (size_t turn = 0; turn < kContenders.size(); turn++) {
+            const Contender &contender = kContenders[(turn + round) % kContenders.size()];
+            if (is_chosen(settings.stores, contender.name) && entries <= contender.most_entries) {
+                run(contender);
+            }
+        }
+    }
+}
+
+// What moving the bytes alone costs, to and from a mapped file of the same size.
+void time_memcpy(const Settings &settings, const Group &group, Results &results) {
+    const auto [entries, value_len] = group.dataset;
+    const Scratch scratch(settings);
+    const int file = open((scratch.path() + "/plain").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    const std::vector<char> zeros(entries * value_len);
+    require(write(file, zeros.data(), zeros.size()) == static_cast<ssize_t>(zeros.size()), "write");
+    void *map = mmap(nullptr, zeros.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(map != MAP_FAILED, "mmap");
+    madvise(map, zeros.size(), MADV_HUGEPAGE);
+    std::memset(map, 1, zeros.size());
+    Random random(settings.seed);
+    std::string value(value_len, 'v');
+    void *(*volatile copy)(void *, const void *, size_t) = std::memcpy;
+    const auto place = [&] { return static_cast<char *>(map) + random() % group.dataset.entries * value.size(); };
+    for (size_t round = 0; round < settings.rounds; round++) {
+        results.add(std::string("out of ") + group.title, "Plain memcpy",
+                    time_each(group.operations, kPhaseNs, [&](size_t) { copy(value.data(), place(), value.size()); }));
+        results.add(std::string("into ") + group.title, "Plain memcpy",
+                    time_each(group.operations, kPhaseNs, [&](size_t) { copy(place(), value.data(), value.size()); }));
+    }
+    munmap(map, zeros.size());
+    close(file);
+}
+
+void time_group(const Settings &settings, const Group &group, Results &results) {
+    const Dataset dataset = group.dataset;
+    Random random(settings.seed);
+    const Keys all = Keys::shuffled(settings.seed, random, dataset.entries);
+    const Keys doomed = Keys::shuffled(settings.seed, random, dataset.entries);
+    const Keys present = Keys::drawn(settings.seed, random, group.operations, dataset.entries);
+    const Keys absent = Keys::drawn(settings.seed, random, group.operations, dataset.entries, dataset.entries);
+    const std::string value = random_bytes(random, dataset.value_len);
+    std::vector<char> out(size_t{1} << 20);
+
+    take_turns(settings, dataset.entries, [&](const Contender &contender) {
+        const Scratch scratch(settings);
+        auto store = contender.open(scratch.path(), dataset);
+        const auto add = [&](const char *work, double time) { results.add(work + (", " + std::string(group.title)), contender.name, time); };
+        const auto read = [&](size_t i) { require(store->read(present[i], out.data()), "a hit"); };
+
+        add("insert", time_each(all.size(), kUnlimited, [&](size_t i) { store->write(all[i], value, kHourMs); }));
+        add("read", time_each(present.size(), kPhaseNs, read));
+        if (dataset.value_len == 100) {
+            add("batch read", time_each(present.size() / kBatch, kPhaseNs, [&](size_t i) {
+                                  require(store->read_batch(present[i * kBatch], out.data()) == kBatch, "hits");
+                              }) / kBatch);
+            add("miss", time_each(absent.size(), kPhaseNs, [&](size_t i) { require(!store->read(absent[i], out.data()), "a miss"); }));
+        }
+        add("overwrite", time_each(present.size(), kPhaseNs, [&](size_t i) { store->write(present[i], value, kHourMs); }));
+        if (dataset.value_len == 100) {
+            time_each(15, kPhaseNs, [&](size_t i) {
+                store.reset();
+                add("open + first read", time_once([&] {
+                        store = contender.open(scratch.path(), dataset);
+                        read(i);
+                    }));
+            });
+            // Reopening dropped every store's page tables and caches.
+            time_each(present.size(), kPhaseNs / 3, read);
+            add("delete", time_each(doomed.size(), kPhaseNs, [&](size_t i) { store->remove(doomed[i]); }));
+        }
+    });
+}
+
+// 90% reads over a million keys of Zipf 1.0 popularity. Each key has its own size and TTL.
+void time_zipf_mix(const Settings &settings, Results &results) {
+    constexpr size_t kKeys = 1'000'000;
+    constexpr std::array<size_t, 16> kSizes{16, 16, 16, 16, 48, 48, 100, 100, 100, 100, 100, 100, 300, 300, 1000, 4096};
+    constexpr std::array<int64_t, 5> kTtls{1000, 10'000, 60'000, kHourMs, 24 * kHourMs};
+    Random random(settings.seed);
+    std::vector<double> weights(kKeys);
+    std::generate(weights.begin(), weights.end(), [rank = 0.0]() mutable { return 1 / ++rank; });
+    std::discrete_distribution<size_t> zipf(weights.begin(), weights.end());
+    std::vector<size_t> numbers(4'000'000);
+    std::generate(numbers.begin(), numbers.end(), [&] { return zipf(random); });
+    const Keys keys(settings.seed, numbers);
+    const std::string bytes = random_bytes(random, 4096);
+    std::vector<char> out(size_t{1} << 20);
+
+    take_turns(settings, kKeys, [&](const Contender &contender) {
+        const Scratch scratch(settings);
+        const auto store = contender.open(scratch.path(), {kKeys, 400});
+        const auto write = [&](size_t i) {
+            store->write(keys[i], {bytes.data(), kSizes[numbers[i] % kSizes.size()]}, kTtls[numbers[i] % kTtls.size()]);
+        };
+        std::vector<bool> filled(kKeys);
+        for (size_t i = numbers.size() / 2; i < numbers.size(); i++) {
+            if (!filled[numbers[i]]) {
+                filled[numbers[i]] = true;
+                write(i);
+            }
+        }
+        results.add("Zipf mix, 90% reads", contender.name, time_each(keys.size(), kPhaseNs, [&](size_t i) {
+                        i % 10 == 0 ? write(i) : static_cast<void>(store->read(keys[i], out.data()));
+                    }));
+    });
+}
+
+// A million inserts into a full 64 MiB store, beside LMDB's plain ones into an empty store.
+void time_at_cap(const Settings &settings, Results &results) {
+    constexpr size_t kCount = 1'000'000;
+    Random random(settings.seed);
+    const Keys keys = Keys::shuffled(settings.seed, random, 2 * kCount);
+    const std::string value = random_bytes(random, 100);
+    std::vector<double> latencies(kCount);
+    for (size_t turn = 0; turn < 4 * settings.rounds; turn++) {
+        const bool ours = turn % 2 == 0;
+        const char *name = kContenders[turn % 2].name;
+        const Scratch scratch(settings);
+        const auto store = ours ? open_storagecache_capped(scratch.path(), 64 << 20) : open_lmdb(scratch.path(), {});
+        const auto write = [&](size_t i) { store->write(keys[i], value, kHourMs); };
+        for (size_t i = kCount; ours && i < keys.size(); i++) {
+            write(i);
+        }
+        if (turn % 4 < 2) {
+            results.add("insert at the cap", name, time_each(kCount, kUnlimited, write));
+            continue;
+        }
+        for (size_t i = 0; i < kCount; i++) {
+            latencies[i] = time_once([&] { write(i); });
+        }
+        results.add("insert at the cap, 99.9th percentile", name, quantile(latencies, 0.999));
+    }
+}
+
+} // namespace
+
+void compare_with_peers(const Settings &settings) {
+    Results results;
+    Results copies;
+    for (const Group &group : kGroups) {
+        if (is_chosen(settings.groups, group.name)) {
+            time_group(settings, group, results);
+            if (group.dataset.value_len > 100) {
+                time_memcpy(settings, group, copies);
+            }
+        }
+    }
+    if (is_chosen(settings.groups, "zipf")) {
+        time_zipf_mix(settings, results);
+    }
+    if (is_chosen(settings.groups, "cap")) {
+        time_at_cap(settings, results);
+    }
+    std::vector<std::string> columns(kContenders.size());
+    std::transform(kContenders.begin(), kContenders.end(), columns.begin(), [](const auto &contender) { return contender.name; });
+    results.print_comparison(columns);
+    copies.print_list("Plain memcpy");
+    if (!settings.chart.empty()) {
+        results.write_chart(settings.chart,
+                            {"read, 10,000 x 100 B", "read, 1,000,000 x 100 B", "batch read, 1,000,000 x 100 B", "insert, 1,000,000 x 100 B",
+                             "overwrite, 1,000,000 x 100 B", "Zipf mix, 90% reads", "read, 100,000 x 4 KiB", "read, 400 x 1 MiB"},
+                            columns);
+    }
+}

@@ -1,0 +1,81 @@
+// The job that every store under test does: exact expiry, the value copied out, no fsync.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <memory>
+#include <string>
+#include <string_view>
+
+constexpr size_t kKeyLen = 24;
+constexpr size_t kBatch = 50;
+constexpr int64_t kHourMs = 3'600'000;
+
+// What a store is about to hold, so that it can be set up for it.
+struct Dataset {
+    size_t entries;
+    size_t value_len;
+};
+
+class Store {
+  public:
+    Store() = default;
+    Store(const Store &) = delete;
+    Store &operator=(const Store &) = delete;
+    virtual ~Store() = default;
+
+    virtual void write(const char *key, std::string_view value, int64_t ttl_ms) = 0;
+    // Says whether it was a hit. `out` has room for any value.
+    virtual bool read(const char *key, char *out) = 0;
+    virtual void remove(const char *key) = 0;
+    // Reads kBatch keys that lie end to end, and counts the hits.
+    virtual size_t read_batch(const char *keys, char *out) {
+        size_t hits = 0;
+        for (size_t i = 0; i < kBatch; i++) {
+            hits += read(keys + i * kKeyLen, out) ? 1 : 0;
+        }
+        return hits;
+    }
+};
+
+using Opener = std::unique_ptr<Store> (*)(const std::string &directory, Dataset dataset);
+
+std::unique_ptr<Store> open_storagecache(const std::string &directory, Dataset dataset);
+std::unique_ptr<Store> open_storagecache_capped(const std::string &directory, uint64_t cap);
+std::unique_ptr<Store> open_lmdb(const std::string &directory, Dataset dataset);
+std::unique_ptr<Store> open_rocksdb(const std::string &directory, Dataset dataset);
+std::unique_ptr<Store> open_sqlite(const std::string &directory, Dataset dataset);
+std::unique_ptr<Store> open_simd_r_drive(const std::string &directory, Dataset dataset);
+
+inline void require(bool holds, const char *what) {
+    if (!holds) {
+        (void)std::fprintf(stderr, "benchmark failed: %s\n", what);
+        std::abort();
+    }
+}
+
+inline int64_t wall_ms(clockid_t clock = CLOCK_REALTIME) {
+    timespec now{};
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+// Peers get the same shortcut as storagecache: the precise clock only when the expiry is near.
+inline bool is_live(int64_t expires_at_ms) {
+    return wall_ms(CLOCK_REALTIME_COARSE) + 2000 < expires_at_ms || wall_ms() < expires_at_ms;
+}
+
+// Copies out a value that is stored behind its eight-byte expiry, unless that has passed.
+inline bool copy_if_live(const void *stored, size_t len, char *out) {
+    int64_t expires_at_ms = 0;
+    std::memcpy(&expires_at_ms, stored, sizeof expires_at_ms);
+    if (!is_live(expires_at_ms)) {
+        return false;
+    }
+    std::memcpy(out, static_cast<const char *>(stored) + 8, len - 8);
+    return true;
+}
