@@ -3,7 +3,7 @@
 //! Each store first notes the old word. Readers never depend on those words. What they do see
 //! changes in a single store, the commit, after which the step counts as done.
 
-use super::index::USE_BITS;
+use super::index::USED;
 use super::layout::SEGMENT;
 use super::layout::control::{
     self, COMMIT_AT, COMMIT_VALUE, DOOMED, JOURNAL, JOURNAL_CAPACITY, JOURNAL_LEN,
@@ -87,9 +87,7 @@ impl Writer<'_> {
         if len > JOURNAL_CAPACITY {
             return Err(self.damage("the journal"));
         }
-        if commit_at != 0
-            && (self.map.load(commit_at) ^ self.map.load(COMMIT_VALUE)) & !USE_BITS == 0
-        {
+        if commit_at != 0 && (self.map.load(commit_at) ^ self.map.load(COMMIT_VALUE)) & !USED == 0 {
             if let Some(record) = self.record_at(self.map.load(DOOMED) as usize) {
                 self.kill(&record);
             }

@@ -124,6 +124,9 @@ pub mod control {
     /// A counter from a random start, for generations and namespace ids.
     pub const SERIAL: usize = word(2, 13);
 
+    /// The bytes that the probation stream may take beyond its tenth.
+    pub const PROBATION_BONUS: usize = word(2, 14);
+
     /// The two ends of the free queue and of each stream's.
     pub const QUEUES: usize = word(3, 0);
     pub const SURVEY_CURSOR: usize = word(3, 4);

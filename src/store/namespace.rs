@@ -159,7 +159,7 @@ impl Writer<'_> {
         self.reset_members(&record);
         self.occupy(stream, &record, &front.header)?;
         self.count_in(&record, None);
-        self.commit(place.at, Slot::new(tag(placement), record.at, 0).0, None);
+        self.commit(place.at, Slot::new(tag(placement), record.at, false).0, None);
         Ok(Resolved { id, record_at: record.at })
     }
 

@@ -3,8 +3,8 @@
 
 use super::DataStore;
 use super::entry::Key;
-use super::index::{MAX_USES, Place, Probe, Shard, Slot, tag};
-use super::layout::{SEGMENT, control};
+use super::index::{Place, Probe, Shard, Slot, tag};
+use super::layout::control;
 use super::log::{Body, Front, Record};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::format::header::EntryHeader;
@@ -67,13 +67,11 @@ impl DataStore {
         Lookup::Hit(found)
     }
 
-    /// Far from the cap, only the first use is worth a shared write.
     #[inline(always)]
     pub(super) fn note_use(&self, place: Place) {
-        let uses = place.slot.uses();
-        if uses == 0 || (uses < MAX_USES && (self.segments() * SEGMENT) as u64 > self.cap / 2) {
+        if !place.slot.is_used() {
             // If the shard has moved, its old memory no longer holds this very word.
-            self.map.swap_if(place.at, place.slot.0, place.slot.with_uses(uses + 1).0);
+            self.map.swap_if(place.at, place.slot.0, place.slot.with_use(true).0);
         }
     }
 
@@ -243,7 +241,7 @@ impl DataStore {
             self.map.prefetch_range(slot.record_at() + 64, FIRST_FETCH - 64);
             let record = self.record_at(slot.record_at());
             // Only now is it certain that those words were a published record's.
-            if Slot(self.map.load(at)).with_uses(0) != slot.with_uses(0) || !is_current() {
+            if Slot(self.map.load(at)).with_use(false) != slot.with_use(false) || !is_current() {
                 return Attempt::Stale;
             }
             let Some(record) = record else {

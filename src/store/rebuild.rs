@@ -228,7 +228,7 @@ impl Writer<'_> {
         }
         self.occupy(stream, record, &front.header)?;
         self.count_in(record, namespace_at);
-        self.map.store(place.at, Slot::new(tag(placement), record.at, 0).0);
+        self.map.store(place.at, Slot::new(tag(placement), record.at, false).0);
         self.end_step();
         Ok(true)
     }

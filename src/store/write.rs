@@ -134,8 +134,9 @@ impl Writer<'_> {
         let placement = self.hasher.placement(hash);
         let Some((old, _)) = old else {
             self.count_in(&record, namespace_at);
-            let uses = self.was_evicted(Shard::containing(place.at), placement).into();
-            self.commit(place.at, Slot::new(tag(placement), record.at, uses).0, None);
+            let used = self.map.load(EVICTIONS) != 0
+                && self.is_returning(Shard::containing(place.at), placement, form.size());
+            self.commit(place.at, Slot::new(tag(placement), record.at, used).0, None);
             return Ok(());
         };
         if stream == Stream::Raw && self.durability == Durability::EveryWrite {
@@ -151,7 +152,7 @@ impl Writer<'_> {
         self.loosen_chain(&old);
         self.commit(
             place.at,
-            Slot::new(tag(placement), record.at, place.slot.uses()).0,
+            Slot::new(tag(placement), record.at, place.slot.is_used()).0,
             Some(&old),
         );
         if old.form.chain_len != 0 {
@@ -170,17 +171,6 @@ impl Writer<'_> {
     pub fn delete(&self, key: &Key<'_>) -> Result<Option<EntryHeader>> {
         let Some(located) = self.locate(key)? else { return Ok(None) };
         self.remove(&located).map(|()| Some(located.front.header))
-    }
-
-    /// A key that comes back soon after its eviction starts with a use, and so passes probation.
-    #[inline(always)]
-    fn was_evicted(&self, shard: Shard, placement: u64) -> bool {
-        let (at, mark) = Self::ghost(shard, placement);
-        let mut found = [0];
-        if self.map.load(EVICTIONS) != 0 {
-            self.map.read(at, &mut found);
-        }
-        found == mark
     }
 
     /// Removes an entry, and lets the index shrink.

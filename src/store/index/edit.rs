@@ -1,7 +1,8 @@
 //! The writer's view of a shard: finding, adding and removing slots.
 
-use super::slot::{GHOSTS, SLOTS, Shard, Slot, tag};
+use super::slot::{SLOTS, Shard, Slot, tag};
 use crate::error::{Result, fail};
+use crate::store::DataStore;
 use crate::store::lock::Writer;
 use crate::store::log::Record;
 
@@ -103,15 +104,9 @@ impl Writer<'_> {
         }
         Ok(())
     }
-
-    /// The byte that remembers an evicted key, and the value that says it was this one.
-    #[inline(always)]
-    pub(in crate::store) fn ghost(shard: Shard, hash: u64) -> (usize, [u8; 1]) {
-        (shard.ghosts() + hash as usize % GHOSTS, [((hash >> 24) as u8).max(1)])
-    }
 }
 
-impl crate::store::DataStore {
+impl DataStore {
     /// Starts fetching what an insertion or a removal with this hash will touch.
     #[inline(always)]
     pub(in crate::store) fn prefetch_place(&self, hash: u64) {
@@ -119,7 +114,7 @@ impl crate::store::DataStore {
             self.map.prefetch(shard.home(tag(hash)));
             self.map.prefetch(shard.home(tag(hash)) + 48);
             if !self.can_grow() {
-                self.map.prefetch(Writer::ghost(shard, hash).0);
+                self.map.prefetch(shard.ghost(hash));
             }
         }
     }

@@ -8,4 +8,4 @@ mod slot;
 pub use edit::Place;
 pub use reshape::SLOTS_PER_SHARD;
 pub use shape::{Shape, position};
-pub use slot::{MAX_USES, Probe, Shard, Slot, USE_BITS, tag};
+pub use slot::{Probe, Shard, Slot, USED, tag};

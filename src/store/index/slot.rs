@@ -7,9 +7,8 @@ use crate::store::mapping::Mapping;
 pub const SLOTS: usize = 1920;
 pub(super) const GHOSTS: usize = SEGMENT - SLOTS * 8;
 
-/// The only bits that readers write.
-pub const USE_BITS: u64 = 3 << 62;
-pub const MAX_USES: u64 = 3;
+/// Set by a read. The only bit that readers write.
+pub const USED: u64 = 1 << 63;
 const PARITY: u64 = 1 << 61;
 const TAG_SHIFT: u32 = 37;
 const TAG_MASK: u64 = (1 << 24) - 1;
@@ -18,7 +17,7 @@ const TAG_MASK: u64 = (1 << 24) - 1;
 /// must not pass for an absent key: its record would outlive a delete, and come back in a rebuild.
 #[inline(always)]
 pub(super) fn has_parity(word: u64) -> bool {
-    (word & !USE_BITS).count_ones() % 2 == 1
+    (word & !USED).count_ones() % 2 == 1
 }
 
 #[inline(always)]
@@ -32,7 +31,7 @@ pub fn tag(hash: u64) -> u64 {
     (hash & TAG_MASK).max(1)
 }
 
-/// A record's offset in words (37 bits), its tag (24), parity (1) and a count of its uses (2).
+/// A record's offset in words (37 bits), its tag (24), parity (1), a zero and the use bit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slot(pub u64);
 
@@ -43,8 +42,8 @@ impl Slot {
     pub const GAP: Self = Self(1);
 
     #[inline(always)]
-    pub fn new(tag: u64, record_at: usize, uses: u64) -> Self {
-        Self(with_parity(tag << TAG_SHIFT | (record_at / 8) as u64)).with_uses(uses)
+    pub fn new(tag: u64, record_at: usize, used: bool) -> Self {
+        Self(with_parity(tag << TAG_SHIFT | (record_at / 8) as u64)).with_use(used)
     }
 
     #[inline(always)]
@@ -58,13 +57,13 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn uses(self) -> u64 {
-        self.0 >> 62
+    pub fn is_used(self) -> bool {
+        self.0 & USED != 0
     }
 
     #[inline(always)]
-    pub fn with_uses(self, uses: u64) -> Self {
-        Self(self.0 & !USE_BITS | uses << 62)
+    pub fn with_use(self, used: bool) -> Self {
+        Self(self.0 & !USED | if used { USED } else { 0 })
     }
 
     #[inline(always)]
@@ -95,6 +94,12 @@ impl Shard {
 
     pub(super) fn ghosts(self) -> usize {
         self.0.start() + SLOTS * 8
+    }
+
+    /// The byte that would remember a key with this hash.
+    #[inline(always)]
+    pub fn ghost(self, hash: u64) -> usize {
+        self.ghosts() + hash as usize % GHOSTS
     }
 
     #[inline(always)]

@@ -62,7 +62,7 @@ impl Writer<'_> {
             |located| {
                 if !self.drop_if_dead(located, now_ms)? {
                     self.note_neighbour(segment, &located.record);
-                    self.carry(located, stream, located.place.slot.uses())?;
+                    self.carry(located, stream, located.place.slot.is_used())?;
                 }
                 Ok(Continue(()))
             },
@@ -100,12 +100,12 @@ impl Writer<'_> {
             BATCH,
             |_, _| true,
             |located| {
-                let (record, uses) = (&located.record, located.place.slot.uses());
+                let (record, used) = (&located.record, located.place.slot.is_used());
                 if self.drop_if_dead(located, now_ms)? {
                 } else if matches!(record.form.space, Space::Namespace | Space::Lease) {
-                    self.carry(located, Stream::Main, 0)?;
-                } else if uses != 0 && !ruthless && self.free_segments() > 1 {
-                    self.carry(located, Stream::Main, uses - 1)?;
+                    self.carry(located, Stream::Main, false)?;
+                } else if used && !ruthless && self.free_segments() > 1 {
+                    self.carry(located, Stream::Main, false)?;
                 } else {
                     self.evict(located, stream)?;
                 }
@@ -128,11 +128,9 @@ impl Writer<'_> {
     }
 
     pub(super) fn evict(&self, located: &Located, stream: Stream) -> Result<()> {
-        if stream == Stream::Probation {
-            let placement = self.hasher.placement(located.front.hash);
-            let (at, mark) = Self::ghost(Shard::containing(located.place.at), placement);
-            self.map.write(at, &mark);
-        }
+        let (shard, placement) =
+            (Shard::containing(located.place.at), self.hasher.placement(located.front.hash));
+        self.remember_eviction(shard, placement, stream, located.record.form.size());
         self.increase(EVICTIONS, 1);
         self.unlink(located)
     }
@@ -231,11 +229,11 @@ impl Writer<'_> {
     }
 
     /// Moves what a record has in the log to the end of a stream. Its chain stays where it is.
-    fn carry(&self, located: &Located, stream: Stream, uses: u64) -> Result<()> {
+    fn carry(&self, located: &Located, stream: Stream, used: bool) -> Result<()> {
         let old = &located.record;
         let chain = (old.form.chain_len != 0).then(|| self.map.load(old.chain_word()));
         let new = self.append_copy(located, stream, chain, old.form.log_len - old.form.head_len)?;
-        let slot = Slot::new(located.place.slot.tag(), new.at, uses);
+        let slot = Slot::new(located.place.slot.tag(), new.at, used);
         if self.map.load(SETTLING) != 0 {
             self.commit(located.place.at, slot.0, None);
             return Ok(());
@@ -260,7 +258,7 @@ impl Writer<'_> {
         }
         self.vacate(old)?;
         self.loosen_chain(old);
-        self.commit(located.place.at, Slot::new(slot.tag(), new.at, slot.uses()).0, Some(old));
+        self.commit(located.place.at, Slot::new(slot.tag(), new.at, slot.is_used()).0, Some(old));
         self.free_loose_chain()
     }
 

@@ -3,6 +3,7 @@
 mod compact;
 mod evacuate;
 mod pool;
+mod probation;
 mod reclaim;
 mod survey;
 

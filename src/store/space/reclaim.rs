@@ -17,8 +17,6 @@ const SMALL_FILE: usize = (4 << 20) / SEGMENT;
 /// At caps from here on, each write does one small step ahead of need, so none does many.
 const WORK_AHEAD_FROM: usize = (8 << 20) / SEGMENT;
 const WORK_AHEAD: usize = 3;
-/// The probation stream's share of what can be evicted, in hundredths.
-const PROBATION_SHARE: u64 = 10;
 /// Steps without a gain before a write stops moving garbage around, and before it stops sparing
 /// entries that were read.
 const COMPACTING_PATIENCE: usize = 64;
@@ -227,17 +225,6 @@ impl Writer<'_> {
 
     /// `None` if eviction is off, if it is the disk that is full, or if only raw entries are left.
     fn stream_to_evict(&self, search: &Search) -> Option<Stream> {
-        if self.map.load(EVICTION) == 0 || search.refusal.is_some() {
-            return None;
-        }
-        let [probation, main] =
-            [Stream::Probation, Stream::Main].map(|stream| self.map.load(stream.bytes()));
-        match probation.saturating_add(main) {
-            0 => None,
-            total if main == 0 || probation > total / 100 * PROBATION_SHARE => {
-                Some(Stream::Probation)
-            }
-            _ => Some(Stream::Main),
-        }
+        self.overlong_stream().filter(|_| self.map.load(EVICTION) != 0 && search.refusal.is_none())
     }
 }
