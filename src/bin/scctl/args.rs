@@ -1,0 +1,199 @@
+//! The command line.
+
+use crate::escape;
+use crate::failure::{Failure, Result};
+use crate::ttl;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::time::Duration;
+use storagecache::{Cache, Codec, Options, Ttl};
+
+/// Reads, writes and maintains a storagecache store, even one in use, or a cache on Redis.
+#[derive(Parser)]
+#[command(
+    name = "scctl",
+    version,
+    after_help = "\
+Exit status: 0 done, 1 no such key, 2 error, 3 verify found damage and repaired it."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a value to standard output
+    Get {
+        #[command(flatten)]
+        location: Location,
+        key: OsString,
+    },
+    /// Store a value, creating the store if it is absent
+    #[command(allow_negative_numbers = true)]
+    Set {
+        #[command(flatten)]
+        location: Location,
+        key: OsString,
+        /// Read from standard input if left out
+        value: Option<OsString>,
+        /// Such as 500ms, 90s, 2h, 1h30m or 7d
+        #[arg(short, long, value_parser = ttl::parse, default_value = ttl::NEVER)]
+        ttl: Ttl,
+    },
+    /// Delete keys
+    Del {
+        #[command(flatten)]
+        location: Location,
+        #[arg(required = true)]
+        keys: Vec<OsString>,
+    },
+    /// List a namespace's live keys, escaped, in no particular order
+    Ls {
+        #[command(flatten)]
+        location: Location,
+        /// List only keys that start with this text
+        prefix: Option<OsString>,
+        /// Show each entry's size and remaining TTL too
+        #[arg(short, long)]
+        long: bool,
+    },
+    /// Show a key's remaining TTL, or give it a new one
+    Ttl {
+        #[command(flatten)]
+        location: Location,
+        key: OsString,
+        /// Counted from now: such as 90s, 2h or never
+        #[arg(value_parser = ttl::parse)]
+        new_ttl: Option<Ttl>,
+    },
+    /// Clear a namespace, or with --all the whole store
+    Clear {
+        #[command(flatten)]
+        location: Location,
+        /// Clear every namespace, and the keys outside them
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show the store's size
+    Stats(Location),
+    /// Check every entry, drop the damaged ones and repair the index
+    Verify(Location),
+    /// Drop what has expired and give free space back to the file system
+    Compact(Location),
+}
+
+#[derive(Args)]
+pub struct Location {
+    /// A store's path or a Redis URL; - takes it from $SCCTL_LOCATION
+    location: OsString,
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// The namespace to work in
+    #[arg(short, long, global = true, value_name = "NAME")]
+    ns: Option<OsString>,
+    /// Print JSON, one object a line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Take keys as ls prints them, with \xNN and \\
+    #[arg(short, long, global = true)]
+    escaped: bool,
+    /// How values are checked
+    #[arg(long, global = true, value_enum, default_value_t = CodecName::Identity)]
+    codec: CodecName,
+    /// How long to wait for a stopped writer, or for Redis [default: 5s]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = ttl::parse_positive)]
+    timeout: Option<Duration>,
+    /// Put this before every key
+    #[arg(long, global = true, value_name = "TEXT", help_heading = "Redis")]
+    key_prefix: Option<OsString>,
+    /// Non-JSON values are stored as base64
+    #[arg(long, global = true, help_heading = "Redis")]
+    base64: bool,
+    /// A PEM file of the authorities to trust, in place of the system's
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Redis")]
+    tls_ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum CodecName {
+    Identity,
+    Json,
+}
+
+impl Cli {
+    pub fn from_command_line() -> Result<Self> {
+        Self::try_parse().map_err(|error| {
+            if !error.use_stderr() {
+                error.exit();
+            }
+            Failure::Usage(escape::lines(without_urls(error.to_string())))
+        })
+    }
+}
+
+/// The parser quotes an argument that is out of place, and a URL may hold a password.
+fn without_urls(message: String) -> String {
+    let arguments = env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    arguments.fold(message, |message, argument| match argument.split_once("://") {
+        Some((_, rest)) => message.replace(&format!("://{rest}"), "://..."),
+        None => message,
+    })
+}
+
+impl Common {
+    pub fn key(&self, argument: &OsStr) -> Result<Vec<u8>> {
+        if !self.escaped {
+            return Ok(argument.as_bytes().to_vec());
+        }
+        escape::parse_key(argument.as_bytes())
+            .ok_or(Failure::Refused(r"with --escaped, a backslash must start \xNN or \\"))
+    }
+
+    pub fn has_namespace(&self) -> bool {
+        self.ns.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
+    pub fn open_existing(&self, location: &Location) -> Result<Cache> {
+        location.open(&Options { must_exist: true, ..self.options() })
+    }
+
+    pub fn open_or_create(&self, location: &Location) -> Result<Cache> {
+        location.open(&self.options())
+    }
+
+    fn options(&self) -> Options {
+        let bytes = |text: &Option<OsString>| text.clone().unwrap_or_default().into_encoded_bytes();
+        let defaults = Options::default();
+        Options {
+            namespace: bytes(&self.ns),
+            codec: match self.codec {
+                CodecName::Identity => Codec::Identity,
+                CodecName::Json => Codec::Json,
+            },
+            timeout: self.timeout.unwrap_or(defaults.timeout),
+            key_prefix: bytes(&self.key_prefix),
+            base64: self.base64,
+            tls_ca_file: self.tls_ca_file.clone(),
+            ..defaults
+        }
+    }
+}
+
+impl Location {
+    fn open(&self, options: &Options) -> Result<Cache> {
+        if self.location != "-" {
+            return Ok(Cache::open(&self.location, options)?);
+        }
+        let location = env::var_os("SCCTL_LOCATION")
+            .ok_or(Failure::Refused("the location is -, but SCCTL_LOCATION is not set"))?;
+        Ok(Cache::open(location, options)?)
+    }
+}

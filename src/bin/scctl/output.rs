@@ -1,0 +1,102 @@
+//! Standard output, as text or JSON, and progress on standard error.
+
+use crate::escape;
+use crate::failure::{Failure, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+pub struct Output {
+    stdout: BufWriter<StdoutLock<'static>>,
+    json: bool,
+    reader_gone: bool,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self { stdout: BufWriter::new(io::stdout().lock()), json, reader_gone: false }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
+    /// As after `scctl ls | head`. It is no error, and what is left to print is dropped.
+    pub fn reader_is_gone(&self) -> bool {
+        self.reader_gone
+    }
+
+    /// Prints one of the two.
+    pub fn record(&mut self, text: &str, json: impl FnOnce() -> Value) -> Result<()> {
+        if self.json { self.json_only(json) } else { self.line(text) }
+    }
+
+    /// For what the exit status alone tells a shell.
+    pub fn json_only(&mut self, json: impl FnOnce() -> Value) -> Result<()> {
+        if self.json { self.line(&printable_json(&json())) } else { Ok(()) }
+    }
+
+    /// A pipe or a file gets the exact bytes. A terminal would obey the control codes among them.
+    pub fn value(&mut self, value: &[u8]) -> Result<()> {
+        if self.stdout.get_ref().is_terminal() {
+            return self.line(&escape::lines(value.strip_suffix(b"\n").unwrap_or(value)));
+        }
+        self.attempt(|stdout| stdout.write_all(value))
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.attempt(|stdout| stdout.flush())
+    }
+
+    fn line(&mut self, text: &str) -> Result<()> {
+        self.attempt(|stdout| writeln!(stdout, "{text}"))
+    }
+
+    fn attempt(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        match write(&mut self.stdout) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => self.reader_gone = true,
+            written => written.map_err(Failure::Output)?,
+        }
+        Ok(())
+    }
+}
+
+/// Adds `name` to the object if the bytes are UTF-8, and otherwise `name_base64`.
+pub fn with_bytes(mut object: Value, name: &str, bytes: &[u8]) -> Value {
+    match str::from_utf8(bytes) {
+        Ok(text) => object[name] = text.into(),
+        Err(_) => object[format!("{name}_base64")] = BASE64_STANDARD.encode(bytes).into(),
+    }
+    object
+}
+
+/// JSON lets some control codes stand for themselves.
+fn printable_json(json: &Value) -> String {
+    let mut text = String::new();
+    for character in json.to_string().chars() {
+        if escape::is_printable(character) {
+            text.push(character);
+        } else {
+            let units = character.encode_utf16(&mut [0; 2]).to_vec();
+            text.extend(units.iter().map(|unit| format!(r"\u{unit:04x}")));
+        }
+    }
+    text
+}
+
+/// A progress callback. Its bar shows only on a terminal, and goes when the callback does.
+pub fn progress(action: &'static str) -> impl FnMut(u64, u64) {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3}% {eta}")
+        .expect("the template is valid");
+    let bar = ProgressBar::no_length()
+        .with_style(style)
+        .with_message(action)
+        .with_finish(ProgressFinish::AndClear);
+    move |done, total| {
+        bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+    }
+}
