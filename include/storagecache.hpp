@@ -1,0 +1,412 @@
+// storagecache for C++17. storagecache.h gives each operation's meaning and errors.
+//
+// A miss is std::nullopt or false, and a failure is thrown as storagecache::Error.
+// No exception from a callback ever unwinds through the library.
+
+#ifndef STORAGECACHE_HPP
+#define STORAGECACHE_HPP
+
+#include "storagecache.h"
+#include "storagecache/error.hpp"
+#include "storagecache/options.hpp"
+#include "storagecache/storage.hpp"
+#include "storagecache/time.hpp"
+#include "storagecache/value.hpp"
+
+#include <exception>
+#include <initializer_list>
+#include <iterator>
+
+namespace storagecache {
+
+/// One write of a batch.
+struct Write {
+    std::string_view key;
+    std::string_view value;
+    Ttl ttl{};
+};
+
+/// A handle on one namespace of a cache. Any number of threads may share one.
+class Cache {
+public:
+    /// Opens a file path (created when absent), "memory:" or a Redis URL.
+    explicit Cache(const std::string &location, const Options &options = {})
+        : Cache(open_with([name = detail::c_string(location, "the location")](
+                              auto *raw, auto **out) { return sc_open(name, raw, out); },
+                          options)) {}
+
+    /// Opens a cache over the host's blob store, which lives until the last handle closes.
+    [[nodiscard]] static Cache open_storage(std::unique_ptr<Storage> storage,
+                                            const Options &options = {}) {
+        return open_table(sc_open_storage, std::move(storage), options);
+    }
+
+    /// Opens through a C function, such as sc_open_hiredis. `open(const sc_options *, sc_cache **)`
+    /// must pass both on to it, and return its status.
+    template <class Open>
+    [[nodiscard]] static Cache open_with(Open &&open, const Options &options = {}) {
+        const sc_options raw = detail::to_c(options);
+        sc_cache *handle = nullptr;
+        detail::check(std::forward<Open>(open)(&raw, &handle));
+        return adopt(handle);
+    }
+
+    /// Takes over a handle that C code opened.
+    [[nodiscard]] static Cache adopt(sc_cache *handle) noexcept { return Cache(Handle(handle)); }
+
+    /// For the C functions. This object still owns it.
+    [[nodiscard]] sc_cache *handle() const noexcept { return handle_.get(); }
+
+    /// A cheap second handle with the same options and counters. It may outlive this one.
+    [[nodiscard]] Cache in_namespace(const std::string &ns) const {
+        sc_cache *second = nullptr;
+        detail::check(sc_namespace(handle(), detail::c_string(ns, "the namespace"), &second));
+        return adopt(second);
+    }
+
+    void write(std::string_view key, std::string_view value, Ttl ttl = {}) const {
+        call(sc_write_ttl, key, value.data(), value.size(), ttl.millis());
+    }
+
+    [[nodiscard]] std::optional<Value> read(std::string_view key) const {
+        return fetch(sc_read_ttl, key);
+    }
+
+    /// Gives the value's length, and allocates nothing. Throws BufferTooSmall if it does not fit.
+    [[nodiscard]] std::optional<std::size_t> read_into(std::string_view key, void *buffer,
+                                                       std::size_t capacity) const {
+        std::size_t size; // The call always sets it.
+        const sc_status status =
+            sc_read_into(handle(), key.data(), key.size(), buffer, capacity, &size);
+        if (status == SC_OK) {
+            return size;
+        }
+        if (status < 0) {
+            detail::fail(status, size);
+        }
+        return std::nullopt;
+    }
+
+    /// Whether a live entry went.
+    bool remove(std::string_view key) const { return call(sc_delete, key); }
+
+    [[nodiscard]] bool has(std::string_view key) const { return call(sc_has, key); }
+
+    [[nodiscard]] std::optional<EntryInfo> info(std::string_view key) const {
+        auto raw = sized<sc_entry_info>();
+        if (!call(sc_info, key, &raw)) {
+            return std::nullopt;
+        }
+        EntryInfo info{{}, {}, {}, raw.value_len, raw.flags};
+        if (raw.created_at_ms != 0) {
+            info.created_at = TimePoint(detail::to_millis(raw.created_at_ms));
+        }
+        if (raw.remaining_ms != SC_TTL_NONE) {
+            info.expires_at = TimePoint(detail::to_millis(raw.expires_at_ms));
+            info.remaining = std::chrono::milliseconds(raw.remaining_ms);
+        }
+        return info;
+    }
+
+    /// Gives a live entry a new TTL, and says whether there was one.
+    bool touch(std::string_view key, Ttl ttl) const { return call(sc_touch, key, ttl.millis()); }
+
+    /// Writes only if the key has no live entry, and says whether it did.
+    [[nodiscard]] bool add(std::string_view key, std::string_view value, Ttl ttl = {}) const {
+        return call(sc_add, key, value.data(), value.size(), ttl.millis());
+    }
+
+    /// Writes only if the key has a live entry, and says whether it did.
+    [[nodiscard]] bool replace(std::string_view key, std::string_view value, Ttl ttl = {}) const {
+        return call(sc_replace, key, value.data(), value.size(), ttl.millis());
+    }
+
+    /// Reads and deletes. Of any number of callers, one gets the value.
+    [[nodiscard]] std::optional<Value> take(std::string_view key) const {
+        return fetch(sc_take, key);
+    }
+
+    /// Adds to a counter and gives the sum. Only a new counter gets `ttl`.
+    std::int64_t incr(std::string_view key, std::int64_t delta = 1, Ttl ttl = {}) const {
+        std::int64_t sum = 0;
+        call(sc_incr, key, delta, ttl.millis(), &sum);
+        return sum;
+    }
+
+    /// `keys` is a container of strings or views, or a list in braces.
+    template <class Keys = std::initializer_list<std::string_view>>
+    [[nodiscard]] ReadBatch read_many(const Keys &keys) const {
+        const std::vector<sc_bytes> lent = lend_all(keys);
+        ReadBatch batch(lent.size());
+        if (sc_read_many(handle(), lent.data(), lent.size(), batch.values_.data(),
+                         batch.statuses_.data()) < 0) {
+            batch.first_error_ = sc_last_error();
+        }
+        return batch;
+    }
+
+    /// Tries every write, in order, then throws BatchError if any failed.
+    void write_many(const std::vector<Write> &writes) const {
+        std::vector<sc_write> lent;
+        lent.reserve(writes.size());
+        for (const Write &item : writes) {
+            lent.push_back({lend(item.key), lend(item.value), item.ttl.millis()});
+        }
+        change_many(sc_write_many, lent);
+    }
+
+    /// Says for each key whether a live entry went. Throws BatchError if any failed.
+    template <class Keys = std::initializer_list<std::string_view>>
+    std::vector<bool> remove_many(const Keys &keys) const {
+        return change_many(sc_delete_many, lend_all(keys));
+    }
+
+    /// Calls `visit(std::string_view)` with each live key that starts with `prefix`. If `visit`
+    /// returns a bool, false stops. What it throws stops too, and is thrown again from here.
+    template <class Visit>
+    void for_each_key(std::string_view prefix, Visit &&visit) const {
+        struct Context {
+            std::remove_reference_t<Visit> &visit;
+            std::exception_ptr thrown;
+        } context{visit, nullptr};
+        const auto step = [](void *ctx, const std::uint8_t *key, std::size_t len) -> std::int32_t {
+            auto &self = *static_cast<Context *>(ctx);
+            try {
+                if constexpr (std::is_void_v<std::invoke_result_t<Visit &, std::string_view>>) {
+                    self.visit(detail::view(key, len));
+                    return 0;
+                } else {
+                    return self.visit(detail::view(key, len)) ? 0 : 1;
+                }
+            } catch (...) {
+                self.thrown = std::current_exception();
+                return 1;
+            }
+        };
+        call(sc_keys, prefix, +step, &context);
+        if (context.thrown) {
+            std::rethrow_exception(context.thrown);
+        }
+    }
+
+    [[nodiscard]] std::vector<std::string> keys(std::string_view prefix = {}) const {
+        std::vector<std::string> found;
+        for_each_key(prefix, [&](std::string_view key) { found.emplace_back(key); });
+        return found;
+    }
+
+    /// Reads a value, or stores what `load()` returns: a string, or anything else that converts to
+    /// a view. Of all who miss at once, one loads. What `load` throws is thrown again from here,
+    /// unless there is a stale value to give.
+    template <class Load>
+    [[nodiscard]] Value wrap(std::string_view key, Ttl ttl, Load &&load,
+                             const WrapOptions &options = {}) const {
+        struct Context {
+            std::remove_reference_t<Load> &load;
+            const WrapOptions &options;
+            std::exception_ptr thrown;
+        } context{load, options, nullptr};
+        const auto run_loader = [](void *ctx, sc_reply *reply) -> sc_status {
+            auto &self = *static_cast<Context *>(ctx);
+            try {
+                const auto &loaded = self.load();
+                const std::string_view bytes = loaded;
+                return sc_reply_value(reply, bytes.data(), bytes.size());
+            } catch (...) {
+                self.thrown = std::current_exception();
+                return SC_COMMAND_FAILED;
+            }
+        };
+        sc_wrap_options raw = detail::to_c(options);
+        raw.cancelled = [](void *ctx) -> std::int32_t {
+            auto &self = *static_cast<Context *>(ctx);
+            try {
+                return self.options.cancelled && self.options.cancelled();
+            } catch (...) {
+                self.thrown = std::current_exception();
+                return 1;
+            }
+        };
+        Value value;
+        const sc_status status = sc_wrap(handle(), key.data(), key.size(), ttl.millis(), &raw,
+                                         run_loader, &context, &value.raw_);
+        if (status < 0 && context.thrown) {
+            std::rethrow_exception(context.thrown);
+        }
+        detail::check(status);
+        return value;
+    }
+
+    /// Clears this handle's namespace. Without one, clears every entry but the raw ones.
+    void clear() const { detail::check(sc_clear(handle())); }
+
+    void clear_namespace(const std::string &ns) const {
+        detail::check(sc_clear_ns(handle(), detail::c_string(ns, "the namespace")));
+    }
+
+    void sync() const { detail::check(sc_sync(handle())); }
+    void compact() const { detail::check(sc_compact(handle())); }
+    [[nodiscard]] VerifyReport verify() const { return report(sc_verify); }
+    [[nodiscard]] Stats stats() const { return report(sc_stats); }
+
+    // Raw entries never expire, and neither eviction nor a clear removes them.
+
+    void raw_write(std::string_view key, std::string_view value) const {
+        call(sc_raw_write, key, value.data(), value.size());
+    }
+
+    [[nodiscard]] std::optional<Value> raw_read(std::string_view key) const {
+        return fetch(sc_raw_read, key);
+    }
+
+    bool raw_remove(std::string_view key) const { return call(sc_raw_delete, key); }
+
+    // Typed entries are those of Rust's write_with_ttl and read_with_ttl.
+
+    void typed_write_bytes(std::string_view key, std::string_view value, TypedTtl ttl) const {
+        call(sc_typed_write_bytes, key, value.data(), value.size(), seconds(ttl));
+    }
+
+    void typed_write_string(std::string_view key, std::string_view value, TypedTtl ttl) const {
+        call(sc_typed_write_string, key, value.data(), value.size(), seconds(ttl));
+    }
+
+    void typed_write_i64(std::string_view key, std::int64_t value, TypedTtl ttl) const {
+        call(sc_typed_write_i64, key, value, seconds(ttl));
+    }
+
+    void typed_write_f64(std::string_view key, double value, TypedTtl ttl) const {
+        call(sc_typed_write_f64, key, value, seconds(ttl));
+    }
+
+    void typed_write_optional_bytes(std::string_view key, std::optional<std::string_view> value,
+                                    TypedTtl ttl) const {
+        // NULL stands for None, and an empty view may hold NULL too.
+        const char *const empty = value ? "" : nullptr;
+        const std::string_view bytes = value.value_or("");
+        call(sc_typed_write_optional_bytes, key, bytes.empty() ? empty : bytes.data(), bytes.size(),
+             seconds(ttl));
+    }
+
+    [[nodiscard]] std::optional<Value> typed_read_bytes(std::string_view key) const {
+        return fetch(sc_typed_read_bytes, key);
+    }
+
+    [[nodiscard]] std::optional<Value> typed_read_string(std::string_view key) const {
+        return fetch(sc_typed_read_string, key);
+    }
+
+    [[nodiscard]] std::optional<std::int64_t> typed_read_i64(std::string_view key) const {
+        return fetch_number(sc_typed_read_i64, key);
+    }
+
+    [[nodiscard]] std::optional<double> typed_read_f64(std::string_view key) const {
+        return fetch_number(sc_typed_read_f64, key);
+    }
+
+    /// The outer optional is empty for a miss, and the inner one for a cached None.
+    [[nodiscard]] std::optional<std::optional<Value>>
+    typed_read_optional_bytes(std::string_view key) const {
+        std::optional<Value> value = fetch(sc_typed_read_optional_bytes, key);
+        if (!value) {
+            return std::nullopt;
+        }
+        if (value->data() == nullptr) {
+            value.reset();
+        }
+        return {std::move(value)};
+    }
+
+    bool typed_remove(std::string_view key) const { return call(sc_typed_delete, key); }
+
+private:
+    struct Close {
+        void operator()(sc_cache *handle) const noexcept { sc_close(handle); }
+    };
+    using Handle = std::unique_ptr<sc_cache, Close>;
+    template <class Out>
+    using Reader = sc_status (*)(sc_cache *, const void *, std::size_t, Out *);
+
+    explicit Cache(Handle handle) noexcept : handle_(std::move(handle)) {}
+
+    template <class Open, class Host>
+    static Cache open_table(Open open, std::unique_ptr<Host> host, const Options &options) {
+        if (!host) {
+            throw Error(SC_INVALID_ARGUMENT, "open: the back end is null");
+        }
+        const auto hand_over = [&](const sc_options *raw, sc_cache **out) {
+            const auto table = detail::to_c(std::move(host));
+            return open(&table, raw, out);
+        };
+        return open_with(hand_over, options);
+    }
+
+    template <class Function, class... Rest>
+    bool call(Function function, std::string_view key, Rest... rest) const {
+        return detail::check(function(handle(), key.data(), key.size(), rest...));
+    }
+
+    [[nodiscard]] std::optional<Value> fetch(Reader<sc_value> reader, std::string_view key) const {
+        std::optional<Value> value(std::in_place);
+        if (!call(reader, key, &value->raw_)) {
+            value.reset();
+        }
+        return value;
+    }
+
+    template <class Number>
+    [[nodiscard]] std::optional<Number> fetch_number(Reader<Number> reader,
+                                                     std::string_view key) const {
+        Number number{};
+        return call(reader, key, &number) ? std::optional(number) : std::nullopt;
+    }
+
+    template <class Report>
+    [[nodiscard]] Report report(sc_status (*fill)(sc_cache *, Report *)) const {
+        auto filled = sized<Report>();
+        detail::check(fill(handle(), &filled));
+        return filled;
+    }
+
+    template <class Change, class Item>
+    std::vector<bool> change_many(Change change, const std::vector<Item> &items) const {
+        std::vector<sc_status> statuses(items.size());
+        const sc_status first = change(handle(), items.data(), items.size(), statuses.data());
+        if (first < 0) {
+            throw BatchError(Error(first, sc_last_error()), std::move(statuses));
+        }
+        std::vector<bool> changed(statuses.begin(), statuses.end());
+        changed.flip(); // SC_OK is zero.
+        return changed;
+    }
+
+    template <class Struct>
+    static Struct sized() noexcept {
+        Struct zeroed{};
+        zeroed.size = sizeof zeroed;
+        return zeroed;
+    }
+
+    static sc_bytes lend(std::string_view bytes) noexcept { return {bytes.data(), bytes.size()}; }
+
+    template <class Keys>
+    static std::vector<sc_bytes> lend_all(const Keys &keys) {
+        using Key = decltype(*std::begin(keys));
+        static_assert(std::is_reference_v<Key> || std::is_trivially_destructible_v<Key>,
+                      "the keys must outlive the call, so the range must not make them");
+        std::vector<sc_bytes> lent;
+        lent.reserve(std::size(keys));
+        for (const auto &key : keys) {
+            lent.push_back(lend(key));
+        }
+        return lent;
+    }
+
+    static std::uint64_t seconds(TypedTtl ttl) { return ttl.count("the TTL", SC_INVALID_TTL); }
+
+    Handle handle_;
+};
+
+} // namespace storagecache
+
+#endif
