@@ -13,18 +13,18 @@ use crate::limits::{MAX_VALUE_LEN, check_len};
 pub enum Space {
     Cache = 1,
     Typed = 2,
-    Raw = 3,
+    Raw = 4,
     /// The record that gives a namespace its id.
-    Namespace = 4,
+    Namespace = 6,
     /// The right to compute the cache entry with the same key.
-    Lease = 5,
+    Lease = 3,
 }
 
 impl Space {
     /// Whether the 32-byte header stands between the key and the value.
     #[inline(always)]
     pub(super) fn has_header(self) -> bool {
-        matches!(self, Self::Cache | Self::Lease)
+        self as u8 % 2 == 1
     }
 
     /// The scope of keys outside any namespace. A typed key's ends in the typed prefix, so that

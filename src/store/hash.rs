@@ -1,11 +1,11 @@
 //! Key hashes and checksums, keyed by the store's random seed.
 
 use crc_fast::{CrcAlgorithm, Digest};
-use rapidhash::v3::{RapidSecrets, rapidhash_v3_inline};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline};
 
 /// Values up to this long are summed with rapidhash, which starts fastest; longer ones with
 /// CRC-32C, which runs fastest and can be fed in pieces.
-pub const SHORT_VALUE: usize = 1024;
+pub const SHORT_VALUE: usize = 256;
 
 /// Folds two words into one in which every bit depends on both.
 #[inline(always)]
@@ -38,7 +38,7 @@ impl Hasher {
 
     #[inline(always)]
     pub fn digest(&self, bytes: &[u8]) -> u64 {
-        rapidhash_v3_inline::<true, false, false>(bytes, &self.secrets)
+        rapidhash_v3_nano_inline::<false, false>(bytes, &self.secrets)
     }
 
     /// The hash that places a record in the index.
@@ -51,12 +51,13 @@ impl Hasher {
 
     #[inline(always)]
     pub fn value_sum(&self, value: &[u8]) -> u64 {
-        if value.len() <= SHORT_VALUE {
-            self.digest(value)
-        } else {
-            crc_fast::crc32_iscsi(value).into()
-        }
+        if value.len() <= SHORT_VALUE { self.digest(value) } else { crc32c(value) }
     }
+}
+
+#[inline(never)]
+fn crc32c(value: &[u8]) -> u64 {
+    crc_fast::crc32_iscsi(value).into()
 }
 
 /// The sum of a long value, fed in pieces.

@@ -15,7 +15,7 @@ use crate::error::Result;
 impl Writer<'_> {
     /// A store that is undone unless the step ends.
     #[inline(always)]
-    pub(super) fn set(&self, offset: usize, value: u64) {
+    pub(super) fn set(self, offset: usize, value: u64) {
         let len = self.map.load(JOURNAL_LEN) as usize;
         assert!(len < JOURNAL_CAPACITY, "a step outgrew the journal");
         self.map.store(JOURNAL + len * 16, offset as u64);
@@ -25,13 +25,13 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn increase(&self, offset: usize, amount: usize) {
+    pub(super) fn increase(self, offset: usize, amount: usize) {
         self.set(offset, self.map.load(offset).wrapping_add(amount as u64));
     }
 
     /// Gives what is left.
     #[inline(always)]
-    pub(super) fn decrease(&self, offset: usize, amount: usize) -> Result<u64> {
+    pub(super) fn decrease(self, offset: usize, amount: usize) -> Result<u64> {
         let left = self.map.load(offset).checked_sub(amount as u64);
         let left = left.ok_or_else(|| self.damage("a count"))?;
         self.set(offset, left);
@@ -40,21 +40,21 @@ impl Writer<'_> {
 
     /// Ends a step that readers cannot see.
     #[inline(always)]
-    pub(super) fn end_step(&self) {
+    pub(super) fn end_step(self) {
         self.map.store(JOURNAL_LEN, 0);
         self.show_progress();
     }
 
     /// Ends a step with the store that readers see, and then kills the record that it unlinked.
     #[inline(always)]
-    pub(super) fn commit(&self, offset: usize, value: u64, doomed: Option<&Record>) {
+    pub(super) fn commit(self, offset: usize, value: u64, doomed: Option<&Record>) {
         self.commit_and(offset, value, doomed, || {});
     }
 
     /// Like `commit`. If the writer dies in `tidy`, its successor repairs the shard at `offset`.
     #[inline(always)]
     pub(super) fn commit_and(
-        &self,
+        self,
         offset: usize,
         value: u64,
         doomed: Option<&Record>,
@@ -74,7 +74,7 @@ impl Writer<'_> {
 
     /// Finishes the interrupted step if it had committed, and undoes it if not. Gives the offset
     /// of its commit, or 0; the caller clears that. Safe to interrupt and run again.
-    pub(super) fn resolve_step(&self) -> Result<usize> {
+    pub(super) fn resolve_step(self) -> Result<usize> {
         let in_store = |offset: u64| {
             let inside = (control::CHECKED..self.segments() * SEGMENT).contains(&(offset as usize));
             inside.then_some(offset as usize).ok_or_else(|| self.damage("the journal"))

@@ -126,18 +126,13 @@ impl DataStore {
         key: &mut Vec<u8>,
         page: &mut Page,
     ) -> Result<bool> {
-        let (listed, bytes_listed, mut last_seen) = (page.keys.len(), page.bytes.len(), (0, 0));
+        let (listed, bytes_listed) = (page.keys.len(), page.bytes.len());
         let attempt = self.probe_shard(
             shard,
             tag,
             || true,
             |record, _| {
-                let repeated = std::mem::replace(&mut last_seen, (record.at, record.second))
-                    == (record.at, record.second);
-                if repeated
-                    || record.form.space != Space::Cache
-                    || self.scope_of(record) != filter.scope
-                {
+                if record.form().space() != Space::Cache || self.scope_of(record) != filter.scope {
                     return Some(None);
                 }
                 let (front, _) = self.open_record(record, key)?;

@@ -7,7 +7,8 @@ use crate::options::Durability;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
-/// Proof of holding the lock.
+/// Proof of holding the lock. It is passed by value, so that it stays in a register.
+#[derive(Clone, Copy)]
 pub struct Writer<'a> {
     store: &'a DataStore,
 }
@@ -21,10 +22,22 @@ impl Deref for Writer<'_> {
     }
 }
 
-impl Drop for Writer<'_> {
+/// Unlocks when dropped.
+pub(super) struct Locked<'a>(Writer<'a>);
+
+impl<'a> Deref for Locked<'a> {
+    type Target = Writer<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Writer<'a> {
+        &self.0
+    }
+}
+
+impl Drop for Locked<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if std::thread::panicking() && self.map.load(control::JOURNAL_LEN) != 0 {
+        if self.map.load(control::JOURNAL_LEN) != 0 && std::thread::panicking() {
             self.map.store(DAMAGED, 1);
         }
         self.map.store(LOCK, 0);
@@ -34,7 +47,7 @@ impl Drop for Writer<'_> {
 impl DataStore {
     /// Runs a user's change under the lock, and syncs it if this handle syncs every write.
     #[inline(always)]
-    pub(crate) fn change<T>(&self, change: impl FnMut(&Writer<'_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn change<T>(&self, change: impl FnMut(Writer<'_>) -> Result<T>) -> Result<T> {
         let outcome = self.with_writer(change)?;
         if self.durability == Durability::EveryWrite {
             self.sync()?;
@@ -47,7 +60,7 @@ impl DataStore {
     #[inline(always)]
     pub(crate) fn with_writer<T>(
         &self,
-        mut work: impl FnMut(&Writer<'_>) -> Result<T>,
+        mut work: impl FnMut(Writer<'_>) -> Result<T>,
     ) -> Result<T> {
         let writer = self.lock()?;
         let mut rebuilt = false;
@@ -55,7 +68,7 @@ impl DataStore {
             if writer.needs_attention() {
                 writer.attend()?;
             }
-            let outcome = work(&writer);
+            let outcome = work(*writer);
             if outcome.is_ok() || !writer.back_out() || std::mem::replace(&mut rebuilt, true) {
                 return outcome;
             }
@@ -70,21 +83,21 @@ impl DataStore {
     }
 
     /// The lock, if it is free and no recovery is due.
-    pub(super) fn try_lock(&self) -> Option<Writer<'_>> {
+    pub(super) fn try_lock(&self) -> Option<Locked<'_>> {
         let token = self.medium.token().ok()?;
         let writer = (self.map.load(LOCK) == 0 && self.map.swap_if(LOCK, 0, token))
-            .then(|| Writer { store: self })?;
+            .then(|| Locked(Writer { store: self }))?;
         self.map.store(RESTING, 0);
         (!writer.needs_attention()).then_some(writer)
     }
 
     #[inline(always)]
-    fn lock(&self) -> Result<Writer<'_>> {
+    fn lock(&self) -> Result<Locked<'_>> {
         let token = self.medium.token()?;
         if !self.map.swap_if(LOCK, 0, token) {
             self.wait_for_lock(token)?;
         }
-        Ok(Writer { store: self })
+        Ok(Locked(Writer { store: self }))
     }
 
     #[cold]
@@ -109,13 +122,13 @@ impl DataStore {
 
 impl Writer<'_> {
     #[inline(always)]
-    fn needs_attention(&self) -> bool {
+    fn needs_attention(self) -> bool {
         self.map.load(RESTING) | self.map.load(INTERRUPTED) | self.map.load(DAMAGED) != 0
     }
 
     /// Tells waiters that this writer is still at work.
     #[inline(always)]
-    pub(super) fn show_progress(&self) {
+    pub(super) fn show_progress(self) {
         self.map.store(PROGRESS, self.map.load(PROGRESS).wrapping_add(1));
     }
 }

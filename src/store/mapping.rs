@@ -11,25 +11,42 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicU64, fence};
 use std::{io, ptr};
 
-/// An address range as large as the cap, reserved once. Only its allocated part may be touched.
-pub struct Mapping(MmapRaw);
+/// An address range that covers the cap, reserved once. Only its allocated part may be touched.
+pub struct Mapping {
+    base: *mut u8,
+    /// The length is a power of two, so that one AND keeps a word's offset aligned and in bounds.
+    word_mask: usize,
+    raw: MmapRaw,
+}
+
+// SAFETY: `base` points into `raw`, which may be shared, and is used as the module comment says.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
 
 impl Mapping {
     pub fn shared(file: &File, len: usize) -> io::Result<Self> {
         reach(Point::Call("mmap"))?;
-        MmapOptions::new().len(len.max(control::END)).map_raw(file).map(Self)
+        Self::options(len).map_raw(file).map(Self::new)
     }
 
     pub fn private(len: usize) -> io::Result<Self> {
-        let map = MmapOptions::new().len(len.max(control::END)).no_reserve_swap().map_anon()?;
-        Ok(Self(map.into()))
+        Ok(Self::new(Self::options(len).no_reserve_swap().map_anon()?.into()))
+    }
+
+    fn options(len: usize) -> MmapOptions {
+        let mut options = MmapOptions::new();
+        options.len(len.max(control::END).next_power_of_two());
+        options
+    }
+
+    fn new(raw: MmapRaw) -> Self {
+        Self { base: raw.as_mut_ptr(), word_mask: raw.len() - 8, raw }
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        // SAFETY: both constructors see to it. Knowing it, the compiler checks no control word.
-        unsafe { std::hint::assert_unchecked(self.0.len() >= control::END) };
-        self.0.len()
+        self.word_mask + 8
     }
 
     /// Spares large stores most of their TLB misses. Small ones keep small pages.
@@ -37,31 +54,37 @@ impl Mapping {
         #[cfg(target_os = "linux")]
         if self.len() > CHUNK {
             // Only a hint: kernels without huge pages refuse it.
-            let _ = self.0.advise_range(memmap2::Advice::HugePage, CHUNK, self.len() - CHUNK);
+            let _ = self.raw.advise_range(memmap2::Advice::HugePage, CHUNK, self.len() - CHUNK);
         }
     }
 
     /// Gives private pages back to the system.
     pub fn discard(&self, offset: usize, len: usize) -> io::Result<()> {
         // SAFETY: nothing borrows the bytes, so nothing relies on what they hold.
-        unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, len) }
+        unsafe { self.raw.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, len) }
     }
 
     /// Linux's `fdatasync` covers mapped pages; elsewhere they are flushed first.
     pub fn flush(&self, len: usize) -> io::Result<()> {
-        if cfg!(target_os = "linux") { Ok(()) } else { self.0.flush_range(0, len) }
+        if cfg!(target_os = "linux") { Ok(()) } else { self.raw.flush_range(0, len) }
     }
 
     #[inline(always)]
     fn pointer(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(len <= self.len() && offset <= self.len() - len, "an offset is outside the store");
-        self.0.as_mut_ptr().wrapping_add(offset)
+        assert!(offset.saturating_add(len) <= self.len(), "an offset is outside the store");
+        self.base.wrapping_add(offset)
     }
 
     #[inline(always)]
     fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: in bounds, aligned by the mask, and mapped for as long as `self` lives.
-        unsafe { AtomicU64::from_ptr(self.pointer(offset & !7, 8).cast()) }
+        const CONTROL_MASK: usize = control::END - 8;
+        debug_assert!(offset < self.len(), "an offset is outside the store");
+        // SAFETY: the mapping covers the control page, which lets the compiler drop the mask from
+        // its constant offsets. The word is in bounds, aligned, and mapped while `self` lives.
+        unsafe {
+            std::hint::assert_unchecked(self.word_mask & CONTROL_MASK == CONTROL_MASK);
+            AtomicU64::from_ptr(self.base.add(offset & self.word_mask).cast())
+        }
     }
 
     #[inline(always)]
@@ -159,7 +182,7 @@ impl Mapping {
     /// Starts fetching a cache line. Any offset will do: a prefetch never faults.
     #[inline(always)]
     pub fn prefetch(&self, offset: usize) {
-        let line = self.0.as_ptr().wrapping_add(offset);
+        let line = self.base.cast_const().wrapping_add(offset);
         #[cfg(target_arch = "x86_64")]
         // SAFETY: it reads nothing, and every x86-64 has it.
         unsafe {

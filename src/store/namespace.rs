@@ -68,7 +68,7 @@ impl DataStore {
     /// The hash that places a record, given the hash of its key.
     #[inline(always)]
     pub(super) fn placement_of(&self, record: &Record, hash: u64) -> u64 {
-        match record.form.space {
+        match record.form().space() {
             Space::Namespace => self.namespace_placement(self.scope_of(record)),
             _ => self.hasher.placement(hash),
         }
@@ -77,9 +77,9 @@ impl DataStore {
     /// The same, from the key in the record. `key` is scratch space.
     #[inline(always)]
     pub(super) fn placement_by_key(&self, record: &Record, key: &mut Vec<u8>) -> Option<u64> {
-        key.resize(record.form.key_len, 0);
+        key.resize(record.form().key_len(), 0);
         self.body(record).read(key)?;
-        let hash = record.form.space.hash(self.scope_of(record), self.hasher.digest(key));
+        let hash = record.form().space().hash(self.scope_of(record), self.hasher.digest(key));
         Some(self.placement_of(record, hash))
     }
 
@@ -137,7 +137,7 @@ impl DataStore {
 
 impl Writer<'_> {
     /// Clears a namespace, in the same time whatever it holds.
-    pub fn clear_namespace(&self, namespace: &Namespace) -> Result<()> {
+    pub fn clear_namespace(self, namespace: &Namespace) -> Result<()> {
         match self.resolve(namespace)? {
             Some(resolved) => self.remove_namespace(resolved.record_at),
             None => Ok(()),
@@ -146,11 +146,11 @@ impl Writer<'_> {
 
     /// The caller has made room.
     #[cold]
-    pub(super) fn create_namespace(&self, namespace: &Namespace) -> Result<Resolved> {
+    pub(super) fn create_namespace(self, namespace: &Namespace) -> Result<Resolved> {
         let serial = self.next_serial() % (1 << SERIAL_BITS);
         let id = (namespace.digest >> SERIAL_BITS << SERIAL_BITS | serial).max(1);
         let form = namespace.record_form();
-        let front = Front::new(&form, Space::Namespace.hash(id, namespace.digest), &[0; 32]);
+        let front = Front::new(form, Space::Namespace.hash(id, namespace.digest), &[0; 32]);
         let mut record = Record::unplaced(form, front.sum, self.hasher.value_sum(&[]));
         let placement = self.namespace_placement(id);
         let place = self.find_slot(self.shard_for(placement)?, tag(placement), |_| Ok(false))?;
@@ -163,21 +163,21 @@ impl Writer<'_> {
         Ok(Resolved { id, record_at: record.at })
     }
 
-    pub(super) fn reset_members(&self, record: &Record) {
+    pub(super) fn reset_members(self, record: &Record) {
         self.map.store(record.at + MEMBER_ENTRIES, 0);
         self.map.store(record.at + MEMBER_BYTES, 0);
     }
 
-    pub(super) fn copy_members(&self, from: &Record, to: &Record) {
+    pub(super) fn copy_members(self, from: &Record, to: &Record) {
         self.map.copy(from.at + MEMBER_ENTRIES, to.at + MEMBER_ENTRIES, 16);
     }
 
-    pub(super) fn has_members(&self, namespace_at: usize) -> bool {
+    pub(super) fn has_members(self, namespace_at: usize) -> bool {
         self.map.load(namespace_at + MEMBER_BYTES) != 0
     }
 
     #[cold]
-    pub(super) fn remove_namespace(&self, record_at: usize) -> Result<()> {
+    pub(super) fn remove_namespace(self, record_at: usize) -> Result<()> {
         let record = self.sealed_record_at(record_at)?;
         let place = self.slot_of(&record, self.namespace_placement(self.scope_of(&record)))?;
         let place = place.ok_or_else(|| self.damage("the index"))?;
@@ -190,7 +190,7 @@ impl Writer<'_> {
     }
 
     /// Runs a commit that moves or removes a namespace's record, while no handle may remember it.
-    pub(super) fn unsettling(&self, record: &Record, commit: impl FnOnce()) {
+    pub(super) fn unsettling(self, record: &Record, commit: impl FnOnce()) {
         let epoch_at = epoch_at(self.scope_of(record));
         let odd = self.map.load(epoch_at) | 1;
         self.map.store(epoch_at, odd);
@@ -199,35 +199,35 @@ impl Writer<'_> {
     }
 
     /// Makes every handle look its namespace up again.
-    pub(super) fn settle_epochs(&self) {
+    pub(super) fn settle_epochs(self) {
         for at in (0..EPOCH_STRIPES).map(|stripe| EPOCHS + stripe * 8) {
             self.map.store(at, (self.map.load(at) | 1).wrapping_add(1));
         }
     }
 
     /// The offset of the record of the namespace with this id, unless that was cleared.
-    pub(super) fn namespace_with_id(&self, id: u64) -> Result<Option<usize>> {
+    pub(super) fn namespace_with_id(self, id: u64) -> Result<Option<usize>> {
         let placement = self.namespace_placement(id);
         let place = self.find_slot(self.shard_for(placement)?, tag(placement), |slot| {
             let record = self.sealed_record_at(slot.record_at())?;
-            Ok(record.form.space == Space::Namespace && self.scope_of(&record) == id)
+            Ok(record.form().is_in(Space::Namespace) && self.scope_of(&record) == id)
         })?;
         Ok((place.slot != Slot::EMPTY).then(|| place.slot.record_at()))
     }
 
     #[inline(always)]
-    pub(super) fn join(&self, namespace_at: usize, member: &Record) {
-        self.increase(namespace_at + MEMBER_BYTES, member.form.size());
+    pub(super) fn join(self, namespace_at: usize, member: &Record) {
+        self.increase(namespace_at + MEMBER_BYTES, member.form().size());
         self.increase(
             namespace_at + MEMBER_ENTRIES,
-            usize::from(member.form.space == Space::Cache),
+            usize::from(member.form().is_in(Space::Cache)),
         );
     }
 
     #[inline(always)]
-    pub(super) fn leave(&self, namespace_at: usize, member: &Record) -> Result<()> {
-        self.decrease(namespace_at + MEMBER_BYTES, member.form.size())?;
-        self.decrease(namespace_at + MEMBER_ENTRIES, usize::from(member.form.space == Space::Cache))
+    pub(super) fn leave(self, namespace_at: usize, member: &Record) -> Result<()> {
+        self.decrease(namespace_at + MEMBER_BYTES, member.form().size())?;
+        self.decrease(namespace_at + MEMBER_ENTRIES, usize::from(member.form().is_in(Space::Cache)))
             .map(drop)
     }
 }

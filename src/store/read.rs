@@ -55,7 +55,7 @@ impl DataStore {
         match self.attempt(key, &mut reading, |header| self.clock.has_expired(header)) {
             Ok(Attempt::Found(Seen::Live(found, place))) => Ok(self.hit(found, place, &reading)),
             Ok(Attempt::Absent) => Ok(Lookup::Missing),
-            other => self.get_slowly(key, reading, other),
+            _ => self.get_slowly(*key, reading),
         }
     }
 
@@ -77,13 +77,8 @@ impl DataStore {
 
     #[cold]
     #[inline(never)]
-    fn get_slowly(
-        &self,
-        key: &Key<'_>,
-        mut reading: Reading<'_, '_>,
-        first: Result<Attempt<Seen>>,
-    ) -> Result<Lookup<Found>> {
-        let (mut attempt, mut attempts, mut rebuilds) = (first, 0, 0);
+    fn get_slowly(&self, key: Key<'_>, mut reading: Reading<'_, '_>) -> Result<Lookup<Found>> {
+        let (key, mut attempt, mut attempts, mut rebuilds) = (&key, Ok(Attempt::Stale), 0, 0);
         loop {
             if let (Reading::Value(out), false) =
                 (&mut reading, matches!(attempt, Ok(Attempt::Found(Seen::Live(..)))))
@@ -164,7 +159,7 @@ impl DataStore {
                 if has_expired(&front.header) {
                     return Some(Some(Seen::Expired(*record)));
                 }
-                let len = record.form.value_len;
+                let len = record.form().value_len();
                 if let Reading::Value(out) = reading {
                     if let Err(error) = out.begin(len) {
                         return Some(Some(Seen::Refused(error)));
@@ -185,22 +180,22 @@ impl DataStore {
         scope: u64,
     ) -> Option<Option<(Front, Body<'_>)>> {
         let mut body = self.body(record);
-        let form = &record.form;
-        if form.space == key.space
-            && form.key_len == key.bytes.len()
+        let form = record.form();
+        if form.is_in(key.space)
+            && form.key_len() == key.bytes.len()
             && self.scope_of(record) == scope
             && body.equals(key.bytes)?
         {
-            let front = body.front(record, key.space.hash(scope, key.digest))?;
+            let front = body.front(record, key.space, key.space.hash(scope, key.digest))?;
             return Some(Some((front, body)));
         }
-        self.is_intact(*record).then_some(None)
+        self.is_intact(record.at, record.first, record.second).then_some(None)
     }
 
     #[cold]
     #[inline(never)]
-    fn is_intact(&self, record: Record) -> bool {
-        self.open_record(&record, &mut Vec::new()).is_some()
+    fn is_intact(&self, at: usize, first: u64, second: u64) -> bool {
+        self.open_record(&Record { at, first, second }, &mut Vec::new()).is_some()
     }
 
     /// Offers `examine` each record that may have this hash, until it finds something in one. It
@@ -236,8 +231,8 @@ impl DataStore {
         is_current: impl Fn() -> bool,
         mut examine: impl FnMut(&Record, Place) -> Option<Option<T>>,
     ) -> Attempt<T> {
-        let mut damaged = false;
-        for (at, slot) in Probe::new(&self.map, shard, tag) {
+        let (mut probe, mut damaged) = (Probe::new(&self.map, shard, tag), false);
+        for (at, slot) in probe.by_ref() {
             self.map.prefetch_range(slot.record_at() + 64, FIRST_FETCH - 64);
             let record = self.record_at(slot.record_at());
             // Only now is it certain that those words were a published record's.
@@ -256,7 +251,7 @@ impl DataStore {
                 None => damaged = true,
             }
         }
-        match (is_current(), damaged) {
+        match (probe.was_complete() && is_current(), damaged) {
             (false, _) => Attempt::Stale,
             (true, true) => Attempt::Damaged,
             (true, false) => Attempt::Absent,

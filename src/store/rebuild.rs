@@ -29,7 +29,7 @@ struct Census {
 
 impl Writer<'_> {
     #[cold]
-    pub(super) fn rebuild(&self) -> Result<()> {
+    pub(super) fn rebuild(self) -> Result<()> {
         self.map.store(DAMAGED, 1);
         self.announce_shape(self.shape().with_closed(true));
         self.reset_control()?;
@@ -59,7 +59,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn reset_control(&self) -> Result<()> {
+    fn reset_control(self) -> Result<()> {
         self.settle_epochs();
         self.map.zero(HEADS, EPOCHS - HEADS);
         self.map.zero(control::COMMIT_AT, control::JOURNAL - control::COMMIT_AT);
@@ -80,7 +80,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn data_segments(&self) -> impl DoubleEndedIterator<Item = Segment> + use<> {
+    fn data_segments(self) -> impl DoubleEndedIterator<Item = Segment> + use<> {
         (0..self.segments()).map(Segment).filter(|segment| !segment.is_fixed())
     }
 
@@ -105,15 +105,15 @@ impl Writer<'_> {
             };
             next = Some(self.successor(record.segment()).filter(same_stream)?);
         }
-        let well_formed = (record.form.space == Space::Raw) == (stream == Stream::Raw)
-            && (record.form.space != Space::Namespace
-                || (record.form.scoped && record.form.chain_len == 0))
-            && self.chain_of(record).count() == record.form.chain_len;
+        let well_formed = (record.form().is_in(Space::Raw)) == (stream == Stream::Raw)
+            && (record.form().space() != Space::Namespace
+                || (record.form().is_scoped() && !record.form().has_chain()))
+            && self.chain_of(record).count() == record.form().chain_len();
         well_formed.then(|| next.into_iter().chain(self.chain_of(record)))
     }
 
     /// Kills the records that are torn or damaged, and marks the segments that the rest need.
-    fn check_records(&self) -> Census {
+    fn check_records(self) -> Census {
         self.data_segments().for_each(|segment| self.map.store(segment.field(Column::Live), 0));
         let (mut census, mut key, mut scratch) =
             (Census::default(), Vec::new(), Box::new([0; SEGMENT]));
@@ -131,7 +131,7 @@ impl Writer<'_> {
                     self.map.store(needed.field(Column::Live), mark);
                 }
                 census.records += 1;
-                census.namespaces += usize::from(record.form.space == Space::Namespace);
+                census.namespaces += usize::from(record.form().is_in(Space::Namespace));
             }
             self.show_progress();
         }
@@ -139,7 +139,7 @@ impl Writer<'_> {
     }
 
     /// Queues every segment, with enough of them free for the shards and for reclamation.
-    fn pool_unneeded(&self, shards: usize) -> Result<()> {
+    fn pool_unneeded(self, shards: usize) -> Result<()> {
         let mark = |segment: Segment| self.map.load(segment.field(Column::Live));
         let unneeded = self.data_segments().filter(|&segment| mark(segment) == 0).count();
         // A power loss can revive more records than the index had room for. Cache entries pay.
@@ -171,11 +171,11 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn index_records(&self, wanted: impl Fn(Space) -> bool) -> Result<()> {
+    fn index_records(self, wanted: impl Fn(Space) -> bool) -> Result<()> {
         let (mut batch, mut key) = (Vec::with_capacity(BATCH), Vec::new());
         for (segment, stream) in self.log_segments() {
             let mut records =
-                self.scan_all(segment).filter(|record| wanted(record.form.space)).peekable();
+                self.scan_all(segment).filter(|record| wanted(record.form().space())).peekable();
             while records.peek().is_some() {
                 for record in records.by_ref().take(BATCH) {
                     match self.open_record(&record, &mut key) {
@@ -199,7 +199,7 @@ impl Writer<'_> {
 
     /// False for an orphan, a second record of one key, or one whose space another has claimed.
     /// Two records of a key are both from since the last sync, so either may stay.
-    fn index_record(&self, record: &Record, front: &Front, stream: Stream) -> Result<bool> {
+    fn index_record(self, record: &Record, front: &Front, stream: Stream) -> Result<bool> {
         let is_claimed = |segment: Segment| match self.label(segment).role() {
             Role::Chain => self.map.load(segment.field(Column::Links)) != 0,
             _ => self.lead(segment).record != 0,
@@ -223,7 +223,7 @@ impl Writer<'_> {
         for segment in self.chain_of(record) {
             self.map.store(segment.field(Column::Links), first.get_or_insert(segment).0 as u64);
         }
-        if record.form.space == Space::Namespace {
+        if record.form().is_in(Space::Namespace) {
             self.reset_members(record);
         }
         self.occupy(stream, record, &front.header)?;
@@ -234,18 +234,18 @@ impl Writer<'_> {
     }
 
     #[cold]
-    fn have_same_key(&self, one: &Record, other: &Record) -> bool {
+    fn have_same_key(self, one: &Record, other: &Record) -> bool {
         let identity = |record: &Record| {
             let mut key = Vec::new();
             self.open_record(record, &mut key)?;
             let scope =
-                if record.form.space == Space::Namespace { 0 } else { self.scope_of(record) };
-            Some((record.form.space, scope, key))
+                if record.form().is_in(Space::Namespace) { 0 } else { self.scope_of(record) };
+            Some((record.form().space(), scope, key))
         };
         identity(one) == identity(other)
     }
 
-    fn free_unclaimed(&self) -> Result<()> {
+    fn free_unclaimed(self) -> Result<()> {
         for segment in self.data_segments().rev() {
             let unclaimed = match self.label(segment).role() {
                 Role::Log(_) => self.live_in(segment) == 0,

@@ -12,7 +12,7 @@ use crate::error::Result;
 impl Writer<'_> {
     /// Does whatever is due before the store can be changed.
     #[cold]
-    pub(super) fn attend(&self) -> Result<()> {
+    pub(super) fn attend(self) -> Result<()> {
         self.map.store(RESTING, 0);
         if self.map.load(DAMAGED) == 0 && self.map.load(INTERRUPTED) != 0 {
             let recovered = self.recover();
@@ -28,7 +28,7 @@ impl Writer<'_> {
 
     /// Undoes the step that an error cut short. Says whether the error was damage.
     #[cold]
-    pub(super) fn back_out(&self) -> bool {
+    pub(super) fn back_out(self) -> bool {
         let damaged = self.map.load(DAMAGED) != 0;
         let unfinished = [JOURNAL_LEN, LOOSE_CHAIN, RESHAPING, SETTLING, CLEARING];
         if unfinished.iter().any(|&word| self.map.load(word) != 0) {
@@ -41,13 +41,13 @@ impl Writer<'_> {
 
     /// Runs housekeeping that follows a change, which stands whatever happens here.
     #[inline(always)]
-    pub(super) fn afterwards(&self, housekeeping: Result<()>) {
+    pub(super) fn afterwards(self, housekeeping: Result<()>) {
         if housekeeping.is_err() {
             self.back_out();
         }
     }
 
-    fn recover(&self) -> Result<()> {
+    fn recover(self) -> Result<()> {
         let committed_in = Segment::containing(self.resolve_step()?).0 as u64;
         self.announce_shape(self.shape().next());
         self.settle_epochs();

@@ -43,7 +43,7 @@ impl DataStore {
         check.report.damaged_metadata = self.take_mended() + self.map.load(DAMAGED).min(1);
         // The counts add up only if nobody else writes meanwhile.
         let (mut last_progress, mut undisturbed) = (None, true);
-        let mut note_progress = |writer: &Writer<'_>| {
+        let mut note_progress = |writer: Writer<'_>| {
             undisturbed &= last_progress.is_none_or(|last| last == writer.map.load(PROGRESS));
             writer.show_progress();
             last_progress = Some(writer.map.load(PROGRESS));
@@ -74,7 +74,7 @@ impl DataStore {
 }
 
 impl Writer<'_> {
-    fn has_sound_roots(&self) -> bool {
+    fn has_sound_roots(self) -> bool {
         let mut roles = Stream::ALL.map(Role::Log).into_iter().chain([Role::Free]);
         let shards = self.shape().count();
         roles.all(|role| self.next_in_queue(role, Segment::NONE).is_ok())
@@ -82,7 +82,7 @@ impl Writer<'_> {
             && (0..shards).all(|number| self.shard_numbered(number).is_ok())
     }
 
-    fn check_segment(&self, segment: Segment, check: &mut Check) -> Result<bool> {
+    fn check_segment(self, segment: Segment, check: &mut Check) -> Result<bool> {
         let role = self.label(segment).role();
         match role {
             Role::Free => {
@@ -92,7 +92,7 @@ impl Writer<'_> {
             Role::Chain => {
                 let owner = self.chain_owner(segment)?;
                 let generation = (self.map.load(owner.chain_word()) >> 32) as u32;
-                Ok(owner.form.chain_len != 0 && generation == self.label(segment).generation())
+                Ok(owner.form().has_chain() && generation == self.label(segment).generation())
             }
             Role::Index => self.check_shard(segment, check),
             Role::Log(stream) => {
@@ -102,14 +102,14 @@ impl Writer<'_> {
         }
     }
 
-    fn check_log(&self, segment: Segment, stream: Stream, check: &mut Check) -> bool {
+    fn check_log(self, segment: Segment, stream: Stream, check: &mut Check) -> bool {
         let (mut live, mut sound, mut intact) = (0, true, Vec::new());
         for record in self.scan(segment) {
             if record.segment() != segment {
                 live += record.overhang();
                 continue;
             }
-            live += record.form.log_len - record.overhang();
+            live += record.form().log_len() - record.overhang();
             // A damaged key is counted where its slot is checked.
             if let Some(front) = self.check_record(&record, &mut check.key, &mut check.scratch) {
                 self.prefetch_place(self.placement_of(&record, front.hash));
@@ -125,8 +125,8 @@ impl Writer<'_> {
                 continue;
             };
             let (space, size, orphan) = (
-                record.form.space,
-                record.form.size() as u64,
+                record.form().space(),
+                record.form().size() as u64,
                 located.membership == Membership::Orphan,
             );
             let is_entry = !orphan && matches!(space, Space::Cache | Space::Typed | Space::Raw);
@@ -148,7 +148,7 @@ impl Writer<'_> {
         sound && live == self.live_in(segment)
     }
 
-    fn check_shard(&self, segment: Segment, check: &mut Check) -> Result<bool> {
+    fn check_shard(self, segment: Segment, check: &mut Check) -> Result<bool> {
         let (number, shape) = (self.label(segment).successor() as usize, self.shape());
         let mut sound = number < shape.count() && self.shard_numbered(number)? == Shard(segment);
         let slots: Vec<Slot> = Shard(segment)

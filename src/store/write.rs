@@ -40,7 +40,7 @@ impl Located {
 impl Writer<'_> {
     /// The entry under a key, expired or not.
     #[inline(always)]
-    pub fn locate(&self, key: &Key<'_>) -> Result<Option<Located>> {
+    pub fn locate(self, key: &Key<'_>) -> Result<Option<Located>> {
         let (scope, membership) = match key.namespace {
             None => (key.space.default_scope(), Membership::None),
             Some(namespace) => match self.resolve(namespace)? {
@@ -53,7 +53,7 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    fn find_key(&self, key: &Key<'_>, scope: u64) -> Result<(Place, Option<(Record, Front)>)> {
+    fn find_key(self, key: &Key<'_>, scope: u64) -> Result<(Place, Option<(Record, Front)>)> {
         let placement = self.hasher.placement(key.space.hash(scope, key.digest));
         let mut found = None;
         let place = self.find_slot(
@@ -73,13 +73,13 @@ impl Writer<'_> {
     }
 
     /// Copies an entry's value out. It counts as a use.
-    pub fn read_value(&self, located: &Located, out: &mut Output<'_>) -> Result<()> {
-        let (record, form) = (&located.record, &located.record.form);
+    pub fn read_value(self, located: &Located, out: &mut Output<'_>) -> Result<()> {
+        let (record, form) = (&located.record, located.record.form());
         let mut body = self.body(record);
-        out.begin(form.value_len)?;
+        out.begin(form.value_len())?;
         let sum = body
-            .pieces(form.body_len() - form.value_len, |_, _| {})
-            .and_then(|()| body.read_value(form.value_len, out));
+            .pieces(form.body_len() - form.value_len(), |_, _| {})
+            .and_then(|()| body.read_value(form.value_len(), out));
         if !sum.is_some_and(|sum| record.checksum_matches(located.front.sum, sum)) {
             return fail!(EntryCorrupt, "the entry fails its checksum");
         }
@@ -89,17 +89,17 @@ impl Writer<'_> {
 
     /// Whether any lease exists, in any namespace.
     #[inline(always)]
-    pub fn has_leases(&self) -> bool {
+    pub fn has_leases(self) -> bool {
         self.map.load(LEASES) != 0
     }
 
     /// Stores an entry, replacing any under its key. `now_ms` says what may be reclaimed for it.
     #[inline(always)]
-    pub fn put(&self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
+    pub fn put(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
         let stream = if key.space == Space::Raw { Stream::Raw } else { Stream::Probation };
         let scoped = key.namespace.is_some() || key.space.default_scope() != 0;
         let form = Form::new(key.space, scoped, key.bytes.len(), payload.value.len());
-        self.make_room(stream, &form, key.namespace, now_ms)?;
+        self.make_room(stream, form, key.namespace, now_ms)?;
 
         let (scope, namespace_at) = match key.namespace {
             None => (key.space.default_scope(), None),
@@ -113,7 +113,7 @@ impl Writer<'_> {
         let hash = key.space.hash(scope, key.digest);
         let header =
             if key.space.has_header() { payload.header.encode() } else { [0; EntryHeader::LEN] };
-        let mut record = Record::unplaced(form, Front::new(&form, hash, &header).sum, payload.sum);
+        let mut record = Record::unplaced(form, Front::new(form, hash, &header).sum, payload.sum);
         let (place, old) = self.find_key(key, scope)?;
         self.append(
             stream,
@@ -144,7 +144,7 @@ impl Writer<'_> {
             self.map.store(EVER_SYNCED, 1);
             self.flush()?;
         }
-        if let Some(namespace_at) = namespace_at.filter(|_| form.size() != old.form.size()) {
+        if let Some(namespace_at) = namespace_at.filter(|_| form.size() != old.form().size()) {
             self.join(namespace_at, &record);
             self.leave(namespace_at, &old)?;
         }
@@ -155,7 +155,7 @@ impl Writer<'_> {
             Slot::new(tag(placement), record.at, place.slot.is_used()).0,
             Some(&old),
         );
-        if old.form.chain_len != 0 {
+        if old.form().has_chain() {
             self.afterwards(self.free_loose_chain());
         }
         Ok(())
@@ -163,19 +163,19 @@ impl Writer<'_> {
 
     /// `put`, for callers that are not worth a copy of its code.
     #[inline(never)]
-    pub fn put_any(&self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
+    pub fn put_any(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
         self.put(key, payload, now_ms)
     }
 
     /// Removes the entry under a key, expired or not, and gives its header.
-    pub fn delete(&self, key: &Key<'_>) -> Result<Option<EntryHeader>> {
+    pub fn delete(self, key: &Key<'_>) -> Result<Option<EntryHeader>> {
         let Some(located) = self.locate(key)? else { return Ok(None) };
         self.remove(&located).map(|()| Some(located.front.header))
     }
 
     /// Removes an entry, and lets the index shrink.
     #[inline(always)]
-    pub fn remove(&self, located: &Located) -> Result<()> {
+    pub fn remove(self, located: &Located) -> Result<()> {
         self.unlink(located)?;
         if self.index_is_sparse() {
             self.afterwards(self.merge_shards());
@@ -185,13 +185,13 @@ impl Writer<'_> {
 
     /// Removes any record but a namespace's, and its namespace if that is now empty.
     #[inline(always)]
-    pub(super) fn unlink(&self, located: &Located) -> Result<()> {
+    pub(super) fn unlink(self, located: &Located) -> Result<()> {
         let record = &located.record;
         self.count_out(record, located.membership)?;
         self.vacate(record)?;
         self.loosen_chain(record);
         self.commit_removal(located.place, record);
-        if record.form.chain_len != 0 {
+        if record.form().has_chain() {
             self.afterwards(self.free_loose_chain());
         }
         if let Membership::Member(namespace_at) = located.membership
@@ -202,8 +202,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(super) fn membership(&self, record: &Record) -> Result<Membership> {
-        if !record.form.scoped || !record.form.space.has_header() {
+    pub(super) fn membership(self, record: &Record) -> Result<Membership> {
+        if !record.form().is_scoped() || !record.form().has_header() {
             return Ok(Membership::None);
         }
         Ok(self
@@ -213,18 +213,18 @@ impl Writer<'_> {
 
     /// Counts a record that is about to get a slot.
     #[inline(always)]
-    pub(super) fn count_in(&self, record: &Record, namespace_at: Option<usize>) {
+    pub(super) fn count_in(self, record: &Record, namespace_at: Option<usize>) {
         self.increase(SLOTS_USED, 1);
-        counts(record.form.space).iter().for_each(|&count| self.increase(count, 1));
+        counts(record.form().space()).iter().for_each(|&count| self.increase(count, 1));
         if let Some(namespace_at) = namespace_at {
             self.join(namespace_at, record);
         }
     }
 
     #[inline(always)]
-    pub(super) fn count_out(&self, record: &Record, membership: Membership) -> Result<()> {
+    pub(super) fn count_out(self, record: &Record, membership: Membership) -> Result<()> {
         self.decrease(SLOTS_USED, 1)?;
-        for &count in counts(record.form.space) {
+        for &count in counts(record.form().space()) {
             // A clear has already taken its entries off.
             if count != ENTRIES || membership != Membership::Orphan {
                 self.decrease(count, 1)?;
@@ -233,7 +233,7 @@ impl Writer<'_> {
         match membership {
             Membership::None => Ok(()),
             Membership::Member(namespace_at) => self.leave(namespace_at, record),
-            Membership::Orphan => self.decrease(ORPHAN_BYTES, record.form.size()).map(drop),
+            Membership::Orphan => self.decrease(ORPHAN_BYTES, record.form().size()).map(drop),
         }
     }
 }

@@ -20,9 +20,9 @@ pub struct EmbeddedLease<'a> {
 
 /// Ends the lease on a cache key, if there is one.
 #[inline(always)]
-pub fn revoke(writer: &Writer<'_>, key: &Key<'_>) -> Result<()> {
+pub fn revoke(writer: Writer<'_>, key: &Key<'_>) -> Result<()> {
     #[cold]
-    fn look_for_one(writer: &Writer<'_>, key: &Key<'_>) -> Result<()> {
+    fn look_for_one(writer: Writer<'_>, key: &Key<'_>) -> Result<()> {
         writer.delete(&key.in_space(Space::Lease)).map(drop)
     }
     if writer.has_leases() { look_for_one(writer, key) } else { Ok(()) }
@@ -64,7 +64,7 @@ pub fn acquire<'a>(
 }
 
 /// A damaged lease is nobody's.
-fn holder_of(writer: &Writer<'_>, located: &crate::store::Located) -> Result<Vec<u8>> {
+fn holder_of(writer: Writer<'_>, located: &crate::store::Located) -> Result<Vec<u8>> {
     match value_of(writer, located) {
         Err(error) if error.kind() == ErrorKind::EntryCorrupt => Ok(Vec::new()),
         holder => holder,
@@ -79,7 +79,7 @@ fn is_alive(store: &DataStore, holder: &[u8]) -> Result<bool> {
 
 impl EmbeddedLease<'_> {
     /// Ends the lease if it is still this one's, and says whether it was.
-    fn release(&self, writer: &Writer<'_>) -> Result<bool> {
+    fn release(&self, writer: Writer<'_>) -> Result<bool> {
         let Some((located, holder)) =
             writer.locate(&self.key.in_space(Space::Lease))?.zip(self.holder)
         else {

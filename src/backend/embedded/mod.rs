@@ -76,7 +76,7 @@ impl EmbeddedBackend {
     fn with_live<T>(
         &self,
         key: &[u8],
-        mut change: impl FnMut(&Writer<'_>, &Key<'_>, Option<Located>, u64) -> Result<T>,
+        mut change: impl FnMut(Writer<'_>, &Key<'_>, Option<Located>, u64) -> Result<T>,
     ) -> Result<T> {
         let key = self.key(key);
         self.store.prefetch_slot(&key);
@@ -108,11 +108,11 @@ impl EmbeddedBackend {
     }
 }
 
-fn live(writer: &Writer<'_>, key: &Key<'_>, now_ms: u64) -> Result<Option<Located>> {
+fn live(writer: Writer<'_>, key: &Key<'_>, now_ms: u64) -> Result<Option<Located>> {
     Ok(writer.locate(key)?.filter(|located| !located.header().is_expired(now_ms)))
 }
 
-fn value_of(writer: &Writer<'_>, located: &Located) -> Result<Vec<u8>> {
+fn value_of(writer: Writer<'_>, located: &Located) -> Result<Vec<u8>> {
     let mut value = Vec::new();
     writer.read_value(located, &mut Output::vector(&mut value))?;
     Ok(value)
@@ -120,7 +120,7 @@ fn value_of(writer: &Writer<'_>, located: &Located) -> Result<Vec<u8>> {
 
 /// A write in the middle of an atomic operation.
 fn put(
-    writer: &Writer<'_>,
+    writer: Writer<'_>,
     key: &Key<'_>,
     value: &[u8],
     header: EntryHeader,

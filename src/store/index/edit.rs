@@ -15,14 +15,14 @@ pub struct Place {
 
 impl Writer<'_> {
     #[inline(always)]
-    pub(in crate::store) fn shard_for(&self, hash: u64) -> Result<Shard> {
+    pub(in crate::store) fn shard_for(self, hash: u64) -> Result<Shard> {
         self.shard(self.shape(), hash).ok_or_else(|| self.damage("the directory"))
     }
 
     /// The first slot with this tag that `accept` takes, or else the empty slot that ends the probe.
     #[inline(always)]
     pub(in crate::store) fn find_slot(
-        &self,
+        self,
         shard: Shard,
         tag: u64,
         mut accept: impl FnMut(Slot) -> Result<bool>,
@@ -45,7 +45,7 @@ impl Writer<'_> {
 
     /// The slot that points to a record, if any does.
     #[inline(always)]
-    pub(in crate::store) fn slot_of(&self, record: &Record, hash: u64) -> Result<Option<Place>> {
+    pub(in crate::store) fn slot_of(self, record: &Record, hash: u64) -> Result<Option<Place>> {
         let place = self.find_slot(self.shard_for(hash)?, tag(hash), |slot| {
             Ok(slot.record_at() == record.at)
         })?;
@@ -54,13 +54,13 @@ impl Writer<'_> {
 
     /// Ends a step by removing a slot and killing its record.
     #[inline(always)]
-    pub(in crate::store) fn commit_removal(&self, place: Place, record: &Record) {
+    pub(in crate::store) fn commit_removal(self, place: Place, record: &Record) {
         self.commit_and(place.at, Slot::GAP.0, Some(record), || self.close_gap(place.at));
     }
 
     /// Moves later slots back until the gap can become empty without cutting a probe short.
     #[inline(always)]
-    fn close_gap(&self, mut gap: usize) {
+    fn close_gap(self, mut gap: usize) {
         let shard = Shard::containing(gap);
         let mut at = gap;
         for _ in 1..SLOTS {
@@ -81,7 +81,7 @@ impl Writer<'_> {
     }
 
     /// Closes any number of gaps.
-    pub(super) fn close_gaps(&self, shard: Shard) -> Result<()> {
+    pub(super) fn close_gaps(self, shard: Shard) -> Result<()> {
         let empty = shard.slots().find(|&at| self.map.load(at) == Slot::EMPTY.0);
         let mut at = empty.ok_or_else(|| self.damage("the index"))?;
         for _ in 1..SLOTS {

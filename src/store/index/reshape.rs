@@ -15,21 +15,21 @@ const LOOKAHEAD: usize = 24;
 
 impl Writer<'_> {
     #[inline(always)]
-    pub(in crate::store) fn index_is_full(&self) -> bool {
+    pub(in crate::store) fn index_is_full(self) -> bool {
         self.map.load(SLOTS_USED) as usize >= self.shape().count() * SLOTS_PER_SHARD
     }
 
     #[inline(always)]
-    pub(in crate::store) fn index_is_sparse(&self) -> bool {
+    pub(in crate::store) fn index_is_sparse(self) -> bool {
         let fewer = self.shape().count().saturating_sub(1);
         (self.map.load(SLOTS_USED) as usize) < fewer * (SLOTS_PER_SHARD * 7 / 8)
     }
 
-    pub(in crate::store) fn announce_shape(&self, shape: Shape) {
+    pub(in crate::store) fn announce_shape(self, shape: Shape) {
         self.map.store(SHAPE, shape.0);
     }
 
-    pub(in crate::store) fn shard_numbered(&self, number: usize) -> Result<Shard> {
+    pub(in crate::store) fn shard_numbered(self, number: usize) -> Result<Shard> {
         let shard = self.directory(number).map(|(shard, _)| shard).filter(|shard| {
             let label = self.label(shard.0);
             label.role() == Role::Index && label.successor() == number as u64
@@ -37,12 +37,12 @@ impl Writer<'_> {
         shard.ok_or_else(|| self.damage("the directory"))
     }
 
-    fn take_shard(&self, number: usize) -> Result<Shard> {
+    fn take_shard(self, number: usize) -> Result<Shard> {
         self.take_free(Label::new(Role::Index, 0).with_successor(number)).map(Shard)
     }
 
     /// Adds an empty shard to the directory, past those that the shape has.
-    pub(in crate::store) fn new_shard(&self, number: usize) -> Result<Shard> {
+    pub(in crate::store) fn new_shard(self, number: usize) -> Result<Shard> {
         let shard = self.take_shard(number)?;
         self.map.write(shard.0.start(), [Slot::EMPTY.0.to_ne_bytes(); SLOTS].as_flattened());
         self.map.zero(shard.ghosts(), GHOSTS);
@@ -52,7 +52,7 @@ impl Writer<'_> {
 
     /// Copies half of the fullest shard to a new one, and only then removes that half.
     #[cold]
-    pub(in crate::store) fn split_shard(&self) -> Result<()> {
+    pub(in crate::store) fn split_shard(self) -> Result<()> {
         let (count, grown) =
             (self.shape().count(), self.shape().with_count(self.shape().count() + 1));
         let number = Shape::number(count);
@@ -73,7 +73,7 @@ impl Writer<'_> {
 
     /// Undoes the last split.
     #[cold]
-    pub(in crate::store) fn merge_shards(&self) -> Result<()> {
+    pub(in crate::store) fn merge_shards(self) -> Result<()> {
         let count = self.shape().count() - 1;
         let (shrunk, number) = (self.shape().with_count(count), Shape::number(count));
         let (left, right) = (self.shard_numbered(number)?, self.shard_numbered(count)?);
@@ -91,7 +91,7 @@ impl Writer<'_> {
     }
 
     /// Moves a shard to the first free segment.
-    pub(in crate::store) fn relocate_shard(&self, segment: Segment) -> Result<()> {
+    pub(in crate::store) fn relocate_shard(self, segment: Segment) -> Result<()> {
         let number = self.label(segment).successor() as usize;
         let (old, new) = (self.shard_numbered(number)?, self.take_shard(number)?);
         self.map.copy(old.0.start(), new.0.start(), SEGMENT);
@@ -103,7 +103,7 @@ impl Writer<'_> {
     }
 
     /// Removes the gaps, doubles and strangers that an interrupted writer left in a shard.
-    pub(in crate::store) fn repair_shard(&self, segment: Segment) -> Result<()> {
+    pub(in crate::store) fn repair_shard(self, segment: Segment) -> Result<()> {
         let number = self.label(segment).successor() as usize;
         let shard = self.shard_numbered(number)?;
         let mut unwanted = Vec::new();
@@ -118,19 +118,19 @@ impl Writer<'_> {
         self.remove_slots(shard, &unwanted)
     }
 
-    fn insert_copy(&self, shard: Shard, slot: Slot) -> Result<()> {
+    fn insert_copy(self, shard: Shard, slot: Slot) -> Result<()> {
         let place = self.find_slot(shard, slot.tag(), |_| Ok(false))?;
         self.map.store(place.at, slot.0);
         Ok(())
     }
 
-    fn remove_slots(&self, shard: Shard, unwanted: &[usize]) -> Result<()> {
+    fn remove_slots(self, shard: Shard, unwanted: &[usize]) -> Result<()> {
         unwanted.iter().for_each(|&at| self.map.store(at, Slot::GAP.0));
         self.close_gaps(shard)
     }
 
     /// The offsets of the slots that `shape` puts in another shard. Only their keys can tell.
-    fn strangers(&self, shard: Shard, number: usize, shape: Shape) -> Result<Vec<usize>> {
+    fn strangers(self, shard: Shard, number: usize, shape: Shape) -> Result<Vec<usize>> {
         let used = |&(_, slot): &(usize, Slot)| slot != Slot::EMPTY && slot != Slot::GAP;
         let slots: Vec<_> =
             shard.slots().map(|at| (at, Slot(self.map.load(at)))).filter(used).collect();

@@ -119,22 +119,36 @@ impl Shard {
     }
 }
 
-/// The slots with one tag, and their offsets; some may come twice.
-///
-/// A writer only ever moves a slot back towards its home, filling the new place before reusing the
-/// old. A walk out to the first empty slot can miss one that is moving, but the walk back cannot.
+/// A walk from a tag's home to the first empty slot, which gives the slots with that tag.
 pub struct Probe<'a> {
     map: &'a Mapping,
     tag: u64,
     at: usize,
     walked: usize,
-    returning: bool,
+    /// The sum of the slots given so far.
+    given: u64,
 }
 
 impl<'a> Probe<'a> {
     #[inline(always)]
     pub fn new(map: &'a Mapping, shard: Shard, tag: u64) -> Self {
-        Self { map, tag, at: shard.home(tag), walked: 0, returning: false }
+        Self { map, tag, at: shard.home(tag), walked: 0, given: 0 }
+    }
+
+    /// Whether the finished walk gave every slot that was there throughout.
+    ///
+    /// A writer only ever moves a slot back towards its home, filling the new place before reusing
+    /// the old. The walk out can miss one that is moving, but a walk back cannot.
+    #[inline(always)]
+    pub fn was_complete(mut self) -> bool {
+        for _ in 0..self.walked {
+            self.at = Shard::before(self.at);
+            let slot = Slot(self.map.load(self.at));
+            if slot.tag() == self.tag {
+                self.given = self.given.wrapping_sub(slot.with_use(false).0);
+            }
+        }
+        self.given == 0
     }
 }
 
@@ -143,24 +157,16 @@ impl Iterator for Probe<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<(usize, Slot)> {
-        while !self.returning {
+        loop {
             let (at, slot) = (self.at, Slot(self.map.load(self.at)));
             if slot == Slot::EMPTY || self.walked == SLOTS {
-                self.returning = true;
-                break;
+                return None;
             }
             (self.at, self.walked) = (Shard::after(at), self.walked + 1);
             if slot.tag() == self.tag {
+                self.given = self.given.wrapping_add(slot.with_use(false).0);
                 return Some((at, slot));
             }
         }
-        while self.walked != 0 {
-            (self.at, self.walked) = (Shard::before(self.at), self.walked - 1);
-            let slot = Slot(self.map.load(self.at));
-            if slot.tag() == self.tag {
-                return Some((self.at, slot));
-            }
-        }
-        None
     }
 }

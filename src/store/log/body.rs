@@ -10,6 +10,7 @@ use crate::store::layout::{SEGMENT, Segment};
 use crate::sys::output::Output;
 
 /// Walks a body from its start. Methods give `None` where a link leads nowhere.
+#[derive(Clone, Copy)]
 pub struct Body<'a> {
     store: &'a DataStore,
     at: usize,
@@ -33,10 +34,10 @@ pub struct Front {
 impl Front {
     /// `header` is all zeros in a space that has none.
     #[inline(always)]
-    pub fn new(form: &Form, hash: u64, header: &[u8; EntryHeader::LEN]) -> Self {
+    pub fn new(form: Form, hash: u64, header: &[u8; EntryHeader::LEN]) -> Self {
         let [a, b, c, d] =
             std::array::from_fn(|index| u64::from_le_bytes(header.as_chunks().0[index]));
-        let sum = mix(mix(hash ^ a, b) ^ form.word(), mix(hash ^ c, d));
+        let sum = mix(mix(hash ^ a, b) ^ form.word(), c ^ d.rotate_left(32));
         Self { hash, header: EntryHeader::from_bytes(header), sum }
     }
 }
@@ -88,13 +89,25 @@ impl Body<'_> {
             each(at, 0..len);
             return Some(());
         }
+        std::hint::cold_path();
+        *self = self.scattered(len, each)?;
+        Some(())
+    }
+
+    /// Takes a copy, so that the body of a record in one piece can stay in registers.
+    #[inline(never)]
+    fn scattered(
+        mut self,
+        len: usize,
+        mut each: impl FnMut(usize, std::ops::Range<usize>),
+    ) -> Option<Self> {
         let mut done = 0;
         while done < len {
             let (at, piece_len) = self.piece(len - done)?;
             each(at, done..done + piece_len);
             done += piece_len;
         }
-        Some(())
+        Some(self)
     }
 
     #[inline(always)]
@@ -118,15 +131,15 @@ impl Body<'_> {
 
     /// Reads the header that follows the key, and checks the front against the record.
     #[inline(always)]
-    pub fn front(&mut self, record: &Record, hash: u64) -> Option<Front> {
+    pub fn front(&mut self, record: &Record, space: Space, hash: u64) -> Option<Front> {
         let mut header = [0; EntryHeader::LEN];
-        if record.form.space.has_header() {
+        if space.has_header() {
             self.read(&mut header)?;
         }
-        let mut front = Front::new(&record.form, hash, &header);
-        if record.form.space == Space::Typed && record.form.value_len >= typed::EXPIRY_LEN {
+        let mut front = Front::new(record.form(), hash, &header);
+        if space == Space::Typed && record.form().value_len() >= typed::EXPIRY_LEN {
             let mut expiry = [0; typed::EXPIRY_LEN];
-            Body { ..*self }.read(&mut expiry)?;
+            { *self }.read(&mut expiry)?;
             front.header = typed::as_header(expiry);
         }
         record.front_matches(front.sum).then_some(front)
@@ -141,7 +154,7 @@ impl Body<'_> {
             store.map.read_to(at, len, out);
             return Some(store.hasher.value_sum(out.bytes()));
         }
-        Body { ..*self }.read_pieces(len, out)
+        self.read_pieces(len, out)
     }
 
     #[inline(never)]
@@ -178,14 +191,17 @@ impl Body<'_> {
 impl DataStore {
     #[inline(always)]
     pub(in crate::store) fn body(&self, record: &Record) -> Body<'_> {
-        let (form, overhang) = (&record.form, record.overhang());
-        Body {
-            store: self,
-            at: record.at + form.head_len,
-            piece_len: form.log_len - form.head_len - overhang,
-            overhang,
-            chain_word: if form.chain_len == 0 { 0 } else { record.chain_word() },
+        let (form, at) = (record.form(), record.at + record.form().plain_head_len());
+        let mut body =
+            Body { store: self, at, piece_len: form.body_len(), overhang: 0, chain_word: 0 };
+        if record.at % SEGMENT + form.plain_head_len() + form.body_len() > SEGMENT {
+            std::hint::cold_path();
+            body.at = record.at + form.head_len();
+            body.overhang = record.overhang();
+            body.piece_len = form.log_len() - form.head_len() - body.overhang;
+            body.chain_word = if form.has_chain() { record.chain_word() } else { 0 };
         }
+        body
     }
 
     /// Reads a record's key into `key`, and checks its front. The body is left at the value.
@@ -196,10 +212,10 @@ impl DataStore {
         key: &mut Vec<u8>,
     ) -> Option<(Front, Body<'_>)> {
         let mut body = self.body(record);
-        key.resize(record.form.key_len, 0);
+        key.resize(record.form().key_len(), 0);
         body.read(key)?;
-        let hash = record.form.space.hash(self.scope_of(record), self.hasher.digest(key));
-        Some((body.front(record, hash)?, body))
+        let hash = record.form().space().hash(self.scope_of(record), self.hasher.digest(key));
+        Some((body.front(record, record.form().space(), hash)?, body))
     }
 
     /// The front of a record whose every byte passes its checksum.
@@ -210,7 +226,7 @@ impl DataStore {
         scratch: &mut [u8; SEGMENT],
     ) -> Option<Front> {
         let (front, mut body) = self.open_record(record, key)?;
-        let value_sum = body.sum_value(record.form.value_len, scratch)?;
+        let value_sum = body.sum_value(record.form().value_len(), scratch)?;
         record.checksum_matches(front.sum, value_sum).then_some(front)
     }
 }

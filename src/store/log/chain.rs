@@ -30,7 +30,7 @@ impl DataStore {
     /// A record's chain. It ends early if it is damaged.
     pub(in crate::store) fn chain_of(&self, record: &Record) -> impl Iterator<Item = Segment> {
         let mut word = self.map.load(record.chain_word());
-        (0..record.form.chain_len).map_while(move |_| {
+        (0..record.form().chain_len()).map_while(move |_| {
             let segment = self.chain_start(word)?;
             word = self.rest_of_chain(word, segment);
             Some(segment)
@@ -46,7 +46,7 @@ impl DataStore {
 
 impl Writer<'_> {
     /// Makes the loose chain out of `len` free segments, and gives its word.
-    pub(super) fn build_chain(&self, len: usize) -> Result<u64> {
+    pub(super) fn build_chain(self, len: usize) -> Result<u64> {
         let generation = self.new_generation();
         let label = Label::new(Role::Chain, generation);
         let (mut first, mut last) = (Segment::NONE, Segment::NONE);
@@ -65,7 +65,7 @@ impl Writer<'_> {
         Ok(self.map.load(LOOSE_CHAIN))
     }
 
-    pub(in crate::store) fn free_loose_chain(&self) -> Result<()> {
+    pub(in crate::store) fn free_loose_chain(self) -> Result<()> {
         let mut previous = Segment::NONE;
         loop {
             let word = self.map.load(LOOSE_CHAIN);

@@ -7,8 +7,7 @@ mod label;
 mod record;
 mod scan;
 
-pub use append::MIN_ROOM;
 pub use body::{Body, Front};
 pub use label::{Label, Lead, Role, Stream};
-pub use record::{Form, Record};
+pub use record::{Form, MIN_ROOM, Record};
 pub use scan::Scan;

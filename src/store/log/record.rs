@@ -6,76 +6,107 @@ use crate::store::hash::mix;
 use crate::store::layout::{SEGMENT, Segment};
 use crate::store::lock::Writer;
 
+/// No record starts closer than this to a segment's end, so its first words lie together.
+pub const MIN_ROOM: usize = 48;
 const CHECK_SHIFT: u32 = 50;
 
-/// What a record is made of.
+/// What a record is made of: the value's length (30 bits), the key's (16), the space (3) and
+/// whether a scope word follows (1).
 #[derive(Clone, Copy)]
-pub struct Form {
-    pub space: Space,
-    pub scoped: bool,
-    pub key_len: usize,
-    pub value_len: usize,
-    /// The words before the key, which always lie in one segment.
-    pub head_len: usize,
-    /// The bytes in the log: at most a segment's worth, in one piece or two.
-    pub log_len: usize,
-    /// The whole segments that hold the rest.
-    pub chain_len: usize,
-}
+pub struct Form(usize);
 
 impl Form {
     #[inline(always)]
     pub fn new(space: Space, scoped: bool, key_len: usize, value_len: usize) -> Self {
-        let counts = if space == Space::Namespace { 16 } else { 0 };
-        let mut head_len = 16 + usize::from(scoped) * 8 + counts;
-        let mut body_len = key_len + usize::from(space.has_header()) * 32 + value_len;
-        let mut chain_len = 0;
-        if head_len + body_len > SEGMENT {
-            head_len += 8;
-            chain_len = (head_len + body_len - 1) / SEGMENT;
-            body_len = body_len.saturating_sub(chain_len * SEGMENT);
-        }
-        let log_len = (head_len + body_len + 7) & !7;
-        Self { space, scoped, key_len, value_len, head_len, log_len, chain_len }
+        Self(value_len | key_len << 30 | (space as usize) << 46 | usize::from(scoped) << 49)
     }
 
     #[inline(always)]
-    fn decode(word: u64) -> Option<Self> {
-        let space = match word >> 46 & 7 {
+    pub fn word(self) -> u64 {
+        self.0 as u64
+    }
+
+    /// Numbers that name no space fail their seal and their checksum, whatever they pass for.
+    #[inline(always)]
+    pub fn space(self) -> Space {
+        match self.0 >> 46 & 7 {
             1 => Space::Cache,
             2 => Space::Typed,
-            3 => Space::Raw,
-            4 => Space::Namespace,
-            5 => Space::Lease,
-            _ => return None,
-        };
-        Some(Self::new(
-            space,
-            word >> 49 & 1 == 1,
-            (word >> 30) as u16 as usize,
-            word as usize % (1 << 30),
-        ))
+            3 | 5 | 7 => Space::Lease,
+            6 => Space::Namespace,
+            _ => Space::Raw,
+        }
     }
 
-    /// The first word, without its check bits.
     #[inline(always)]
-    pub fn word(&self) -> u64 {
-        (self.value_len
-            | self.key_len << 30
-            | (self.space as usize) << 46
-            | usize::from(self.scoped) << 49) as u64
+    pub fn is_in(self, space: Space) -> bool {
+        self.0 >> 46 & 7 == space as usize
+    }
+
+    #[inline(always)]
+    pub fn is_scoped(self) -> bool {
+        self.0 >> 49 & 1 == 1
+    }
+
+    #[inline(always)]
+    pub fn key_len(self) -> usize {
+        usize::from((self.0 >> 30) as u16)
+    }
+
+    #[inline(always)]
+    pub fn value_len(self) -> usize {
+        self.0 % (1 << 30)
+    }
+
+    #[inline(always)]
+    pub fn has_header(self) -> bool {
+        self.0 >> 46 & 1 == 1
     }
 
     /// The key, the header if any, and the value.
     #[inline(always)]
-    pub fn body_len(&self) -> usize {
-        self.key_len + usize::from(self.space.has_header()) * 32 + self.value_len
+    pub fn body_len(self) -> usize {
+        self.key_len() + usize::from(self.has_header()) * 32 + self.value_len()
+    }
+
+    /// The words before the key, less a chain's.
+    #[inline(always)]
+    pub fn plain_head_len(self) -> usize {
+        16 + usize::from(self.is_scoped()) * 8 + usize::from(self.is_in(Space::Namespace)) * 16
+    }
+
+    #[inline(always)]
+    pub fn has_chain(self) -> bool {
+        self.plain_head_len() + self.body_len() > SEGMENT
+    }
+
+    /// The words before the key, which always lie in one segment.
+    #[inline(always)]
+    pub fn head_len(self) -> usize {
+        self.plain_head_len() + usize::from(self.has_chain()) * 8
+    }
+
+    /// The whole segments that hold what the log does not.
+    #[inline(always)]
+    pub fn chain_len(self) -> usize {
+        (self.head_len() + self.body_len() - 1) / SEGMENT
+    }
+
+    /// The bytes in the log: at most a segment's worth, in one piece or two.
+    #[inline(always)]
+    pub fn log_len(self) -> usize {
+        let mut len = self.plain_head_len() + self.body_len();
+        if self.has_chain() {
+            std::hint::cold_path();
+            len = self.head_len() + self.body_len().saturating_sub(self.chain_len() * SEGMENT);
+        }
+        (len + 7) & !7
     }
 
     /// All the space that the record takes.
     #[inline(always)]
-    pub fn size(&self) -> usize {
-        self.log_len + self.chain_len * SEGMENT
+    pub fn size(self) -> usize {
+        if self.has_chain() { self.log_len() + self.chain_len() * SEGMENT } else { self.log_len() }
     }
 }
 
@@ -83,7 +114,6 @@ impl Form {
 #[derive(Clone, Copy)]
 pub struct Record {
     pub at: usize,
-    pub form: Form,
     /// The form, and 14 bits of the front's sum.
     pub first: u64,
     /// The checksum of everything (low half), and the seal that ties it to this place (high half).
@@ -96,7 +126,12 @@ impl Record {
     #[inline(always)]
     pub fn unplaced(form: Form, front_sum: u64, value_sum: u64) -> Self {
         let first = form.word() | front_sum >> CHECK_SHIFT << CHECK_SHIFT;
-        Self { at: 0, form, first, second: u64::from(mix(front_sum, value_sum) as u32) }
+        Self { at: 0, first, second: u64::from(mix(front_sum, value_sum) as u32) }
+    }
+
+    #[inline(always)]
+    pub fn form(&self) -> Form {
+        Form(self.first as usize % (1 << CHECK_SHIFT))
     }
 
     #[inline(always)]
@@ -117,12 +152,12 @@ impl Record {
     /// The bytes that run on into the successor segment.
     #[inline(always)]
     pub fn overhang(&self) -> usize {
-        (self.at % SEGMENT + self.form.log_len).saturating_sub(SEGMENT)
+        (self.at % SEGMENT + self.form().log_len()).saturating_sub(SEGMENT)
     }
 
     /// The offset of the word that names its chain, if it has one.
     pub fn chain_word(&self) -> usize {
-        self.at + self.form.head_len - 8
+        self.at + self.form().head_len() - 8
     }
 
     #[inline(always)]
@@ -134,7 +169,7 @@ impl Record {
     #[inline(always)]
     pub fn sealed(&self, generation: u32) -> u64 {
         let checksum = u64::from(self.second as u32);
-        mix(self.death_mark(generation), checksum) << 32 | checksum
+        (self.death_mark(generation) >> 32 ^ checksum) << 32 | checksum
     }
 
     /// Whether it was killed. Its form is then still good for skipping it.
@@ -148,26 +183,19 @@ impl DataStore {
     /// Whatever stands at an offset that came from the file, if it could be a record.
     #[inline(always)]
     pub(in crate::store) fn record_at(&self, at: usize) -> Option<Record> {
-        let segments = self.segments();
-        if at % SEGMENT > SEGMENT - 16 || !(2..segments).contains(&(at / SEGMENT)) {
+        if at % SEGMENT > SEGMENT - MIN_ROOM || at / SEGMENT >= self.segments() {
             return None;
         }
         // The second word is stored last, so a reader loads it first.
         let second = self.map.load(at + 8);
-        let first = self.map.load(at);
-        let form = Form::decode(first)?;
-        (at % SEGMENT + form.head_len <= SEGMENT && form.chain_len < segments).then_some(Record {
-            at,
-            form,
-            first,
-            second,
-        })
+        let record = Record { at, first: self.map.load(at), second };
+        (record.form().value_len() / SEGMENT < self.segments()).then_some(record)
     }
 
     /// The id of its namespace, or its space's default scope.
     #[inline(always)]
     pub(in crate::store) fn scope_of(&self, record: &Record) -> u64 {
-        if record.form.scoped { self.map.load(record.at + 16) } else { 0 }
+        if record.form().is_scoped() { self.map.load(record.at + 16) } else { 0 }
     }
 
     /// Whether it is alive, and so whether everything copied from it since it was loaded is its own.
@@ -189,13 +217,13 @@ impl DataStore {
 
 impl Writer<'_> {
     #[inline(always)]
-    pub(in crate::store) fn death_mark(&self, record: &Record) -> u64 {
+    pub(in crate::store) fn death_mark(self, record: &Record) -> u64 {
         record.death_mark(self.label(record.segment()).generation())
     }
 
     /// Kills a record in place, so that no rebuild can bring it back.
     #[inline(always)]
-    pub(in crate::store) fn kill(&self, record: &Record) {
+    pub(in crate::store) fn kill(self, record: &Record) {
         self.map.store(record.at + 8, self.death_mark(record));
     }
 }

@@ -27,9 +27,11 @@ impl Iterator for Scan<'_> {
         while self.at < self.end {
             self.store.map.prefetch_range(self.at + 1024, 256);
             match self.store.record_at(self.at) {
-                Some(record) if record.is_dead(self.generation) => self.at += record.form.log_len,
+                Some(record) if record.is_dead(self.generation) => {
+                    self.at += record.form().log_len()
+                }
                 Some(record) if record.second == record.sealed(self.generation) => {
-                    self.at += record.form.log_len;
+                    self.at += record.form().log_len();
                     return Some(record);
                 }
                 _ => self.at += 8,

@@ -73,7 +73,7 @@ impl DataStore {
     pub(in crate::store) fn each_segment(
         &self,
         progress: Progress<'_>,
-        mut visit: impl FnMut(&Writer<'_>, Segment) -> Result<()>,
+        mut visit: impl FnMut(Writer<'_>, Segment) -> Result<()>,
     ) -> Result<()> {
         let segments = self.segments();
         for first in (0..segments).step_by(STRIDE) {
@@ -140,12 +140,7 @@ struct Packing {
 
 impl Writer<'_> {
     /// Running out of room ends a compaction early, but is no failure.
-    fn evacuate_keeping_reserve(
-        &self,
-        segment: Segment,
-        stream: Stream,
-        now_ms: u64,
-    ) -> Result<()> {
+    fn evacuate_keeping_reserve(self, segment: Segment, stream: Stream, now_ms: u64) -> Result<()> {
         let evacuated = self.evacuate(segment, stream, now_ms);
         match evacuated.and_then(|()| self.reclaim_until(|| RESERVE, 0, now_ms)) {
             Err(error) if error.kind() == crate::ErrorKind::Full && !self.back_out() => Ok(()),
@@ -154,7 +149,7 @@ impl Writer<'_> {
     }
 
     /// Drops the last segment if it is free, and empties it if not.
-    fn shorten(&self, packing: &mut Packing) -> Result<ControlFlow<()>> {
+    fn shorten(self, packing: &mut Packing) -> Result<ControlFlow<()>> {
         let last = Segment(self.segments() - 1);
         let role = self.label(last).role();
         let is_free = last.is_fixed() || role == Role::Free;
@@ -178,13 +173,13 @@ impl Writer<'_> {
         Ok(Continue(()))
     }
 
-    fn move_chain(&self, record: Record, packing: &mut Packing) -> Result<ControlFlow<()>> {
+    fn move_chain(self, record: Record, packing: &mut Packing) -> Result<ControlFlow<()>> {
         let opened = self.open_record(&record, &mut Vec::new()).map(|(front, _)| front);
         let (Some(front), Role::Log(stream)) = (opened, self.label(record.segment()).role()) else {
             return Err(self.damage("a record"));
         };
         let located = self.located(record, front)?;
-        let needed = record.form.chain_len + 1;
+        let needed = record.form().chain_len() + 1;
         let mut free = Some(Segment::NONE);
         for _ in 0..needed {
             free = free.map_or(Ok(None), |free| self.next_in_queue(Role::Free, free))?;
@@ -193,7 +188,9 @@ impl Writer<'_> {
         if lands_below || (free.is_some() && packing.second_moves != 0) {
             packing.second_moves -= usize::from(!lands_below);
             self.carry_with_chain(&located, stream)?;
-        } else if packing.forced && record.form.space != Space::Raw && self.map.load(EVICTION) != 0
+        } else if packing.forced
+            && record.form().space() != Space::Raw
+            && self.map.load(EVICTION) != 0
         {
             self.evict(&located, stream)?;
         } else {

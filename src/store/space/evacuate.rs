@@ -17,16 +17,16 @@ pub const RIPE_BYTES: usize = SEGMENT / 16;
 
 impl Writer<'_> {
     /// Removes a segment's expired and cleared records, and notes when to come back.
-    pub(super) fn sweep(&self, segment: Segment, now_ms: u64) -> Result<()> {
+    pub(super) fn sweep(self, segment: Segment, now_ms: u64) -> Result<()> {
         let (mut expiries, mut newest) = (Vec::new(), 0);
         let may_be_dead = |record: &Record, front: &Front| {
             let header = &front.header;
             if header.expires_at_ms != 0 && !header.is_expired(now_ms) {
-                expiries.push((header.expires_at_ms, record.form.size()));
+                expiries.push((header.expires_at_ms, record.form().size()));
                 newest = newest.max(header.created_at_ms);
             }
             header.is_expired(now_ms)
-                || (record.form.scoped && self.is_unowned(record).unwrap_or(true))
+                || (record.form().is_scoped() && self.is_unowned(record).unwrap_or(true))
         };
         self.for_each_record(&mut self.scan(segment), usize::MAX, may_be_dead, |located| {
             self.drop_if_dead(located, now_ms).map(|_| Continue(()))
@@ -43,7 +43,7 @@ impl Writer<'_> {
     }
 
     /// Frees a segment by moving everything live to the end of its stream.
-    pub(super) fn evacuate(&self, segment: Segment, stream: Stream, now_ms: u64) -> Result<()> {
+    pub(super) fn evacuate(self, segment: Segment, stream: Stream, now_ms: u64) -> Result<()> {
         if self.is_head(segment, stream) {
             self.close_head(stream)?;
             self.end_step();
@@ -71,7 +71,7 @@ impl Writer<'_> {
         self.expect_freed(segment, generation)
     }
 
-    fn expect_freed(&self, segment: Segment, generation: u32) -> Result<()> {
+    fn expect_freed(self, segment: Segment, generation: u32) -> Result<()> {
         let label = self.label(segment);
         if matches!(label.role(), Role::Log(_)) && label.generation() == generation {
             return Err(self.damage("a segment"));
@@ -80,7 +80,7 @@ impl Writer<'_> {
     }
 
     /// Moving a record that hangs over an end leaves garbage in the segment on that side.
-    fn note_neighbour(&self, segment: Segment, record: &Record) {
+    fn note_neighbour(self, segment: Segment, record: &Record) {
         if record.segment() != segment {
             self.map.store(NEIGHBOURS, record.segment().0 as u64);
         } else if record.overhang() != 0 {
@@ -90,7 +90,7 @@ impl Writer<'_> {
 
     /// Evicts a few of the oldest records of a stream, and gives those that were read another turn
     /// in the main stream, unless `ruthless`.
-    pub(super) fn evict_some(&self, stream: Stream, now_ms: u64, ruthless: bool) -> Result<()> {
+    pub(super) fn evict_some(self, stream: Stream, now_ms: u64, ruthless: bool) -> Result<()> {
         let oldest = self.next_in_queue(Role::Log(stream), Segment::NONE)?;
         let segment = oldest.ok_or_else(|| self.damage("a count"))?;
         let (generation, mut scan) = (self.label(segment).generation(), self.scan(segment));
@@ -102,16 +102,16 @@ impl Writer<'_> {
             |located| {
                 let (record, used) = (&located.record, located.place.slot.is_used());
                 if self.drop_if_dead(located, now_ms)? {
-                } else if matches!(record.form.space, Space::Namespace | Space::Lease) {
+                } else if matches!(record.form().space(), Space::Namespace | Space::Lease) {
                     self.carry(located, Stream::Main, false)?;
                 } else if used && !ruthless && self.free_segments() > 1 {
                     self.carry(located, Stream::Main, false)?;
                 } else {
                     self.evict(located, stream)?;
                 }
-                taken += record.form.size();
+                taken += record.form().size();
                 resume_at =
-                    (record.segment() == segment).then_some(record.at + record.form.log_len);
+                    (record.segment() == segment).then_some(record.at + record.form().log_len());
                 Ok(if taken >= SEGMENT { Break(()) } else { Continue(()) })
             },
         )?;
@@ -127,16 +127,16 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(super) fn evict(&self, located: &Located, stream: Stream) -> Result<()> {
+    pub(super) fn evict(self, located: &Located, stream: Stream) -> Result<()> {
         let (shard, placement) =
             (Shard::containing(located.place.at), self.hasher.placement(located.front.hash));
-        self.remember_eviction(shard, placement, stream, located.record.form.size());
+        self.remember_eviction(shard, placement, stream, located.record.form().size());
         self.increase(EVICTIONS, 1);
         self.unlink(located)
     }
 
     /// Removes every record but the raw ones.
-    pub fn clear_all(&self) -> Result<()> {
+    pub fn clear_all(self) -> Result<()> {
         self.map.store(CLEARING, 1);
         for stream in [Stream::Probation, Stream::Main] {
             self.close_head(stream)?;
@@ -162,7 +162,7 @@ impl Writer<'_> {
     /// Offers `act` the wanted ones among the scan's next `limit` records.
     #[inline(always)]
     fn for_each_record(
-        &self,
+        self,
         scan: &mut Scan<'_>,
         mut limit: usize,
         mut wanted: impl FnMut(&Record, &Front) -> bool,
@@ -194,25 +194,25 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    pub(in crate::store) fn located(&self, record: Record, front: Front) -> Result<Located> {
+    pub(in crate::store) fn located(self, record: Record, front: Front) -> Result<Located> {
         let place = self.slot_of(&record, self.placement_of(&record, front.hash))?;
         let place = place.ok_or_else(|| self.damage("the index"))?;
         Ok(Located { record, place, front, membership: self.membership(&record)? })
     }
 
     /// Whether it is a cleared namespace's member, or a namespace without members.
-    fn is_unowned(&self, record: &Record) -> Result<bool> {
-        match record.form.space {
+    fn is_unowned(self, record: &Record) -> Result<bool> {
+        match record.form().space() {
             Space::Namespace => Ok(!self.has_members(record.at)),
             _ => Ok(self.membership(record)? == Membership::Orphan),
         }
     }
 
     #[inline(always)]
-    fn drop_if_dead(&self, located: &Located, now_ms: u64) -> Result<bool> {
+    fn drop_if_dead(self, located: &Located, now_ms: u64) -> Result<bool> {
         let dead = located.front.header.is_expired(now_ms)
             || located.membership == Membership::Orphan
-            || (located.record.form.space == Space::Namespace
+            || (located.record.form().is_in(Space::Namespace)
                 && !self.has_members(located.record.at));
         if dead {
             self.drop_record(located)?;
@@ -221,18 +221,19 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    fn drop_record(&self, located: &Located) -> Result<()> {
-        match located.record.form.space {
+    fn drop_record(self, located: &Located) -> Result<()> {
+        match located.record.form().space() {
             Space::Namespace => self.remove_namespace(located.record.at),
             _ => self.unlink(located),
         }
     }
 
     /// Moves what a record has in the log to the end of a stream. Its chain stays where it is.
-    fn carry(&self, located: &Located, stream: Stream, used: bool) -> Result<()> {
+    fn carry(self, located: &Located, stream: Stream, used: bool) -> Result<()> {
         let old = &located.record;
-        let chain = (old.form.chain_len != 0).then(|| self.map.load(old.chain_word()));
-        let new = self.append_copy(located, stream, chain, old.form.log_len - old.form.head_len)?;
+        let chain = (old.form().has_chain()).then(|| self.map.load(old.chain_word()));
+        let in_log = old.form().body_len().min(old.form().log_len() - old.form().head_len());
+        let new = self.append_copy(located, stream, chain, in_log)?;
         let slot = Slot::new(located.place.slot.tag(), new.at, used);
         if self.map.load(SETTLING) != 0 {
             self.commit(located.place.at, slot.0, None);
@@ -240,7 +241,7 @@ impl Writer<'_> {
         }
         self.vacate(old)?;
         let commit = || self.commit(located.place.at, slot.0, Some(old));
-        if old.form.space == Space::Namespace {
+        if old.form().is_in(Space::Namespace) {
             self.copy_members(old, &new);
             self.unsettling(old, commit);
         } else {
@@ -250,9 +251,9 @@ impl Writer<'_> {
     }
 
     /// Moves a large record, chain and all, to the first free segments.
-    pub(super) fn carry_with_chain(&self, located: &Located, stream: Stream) -> Result<()> {
+    pub(super) fn carry_with_chain(self, located: &Located, stream: Stream) -> Result<()> {
         let (old, slot) = (&located.record, located.place.slot);
-        let new = self.append_copy(located, stream, None, old.form.body_len())?;
+        let new = self.append_copy(located, stream, None, old.form().body_len())?;
         if stream == Stream::Raw && self.map.load(EVER_SYNCED) != 0 {
             self.flush()?;
         }
@@ -265,7 +266,7 @@ impl Writer<'_> {
     /// Begins a step by appending a record with the first `len` bytes of another's body.
     #[inline(always)]
     fn append_copy(
-        &self,
+        self,
         located: &Located,
         stream: Stream,
         chain: Option<u64>,
@@ -288,7 +289,7 @@ impl Writer<'_> {
     }
 
     /// Kills the originals of moved raw records, once their copies are on the disk.
-    pub(in crate::store) fn settle(&self) -> Result<()> {
+    pub(in crate::store) fn settle(self) -> Result<()> {
         let segment = self.data_segment(self.map.load(SETTLING));
         if let Some(segment) =
             segment.filter(|&segment| self.label(segment).role() == Role::Log(Stream::Raw))

@@ -67,23 +67,23 @@ impl DataStore {
 }
 
 impl Writer<'_> {
-    pub(in crate::store) fn next_serial(&self) -> u64 {
+    pub(in crate::store) fn next_serial(self) -> u64 {
         let serial = self.map.load(SERIAL).wrapping_add(1);
         self.map.store(SERIAL, serial);
         serial
     }
 
-    pub(in crate::store) fn new_generation(&self) -> u32 {
+    pub(in crate::store) fn new_generation(self) -> u32 {
         mix(self.next_serial(), 0) as u32
     }
 
-    fn join_links(&self, role: Role, previous: Segment, next: Segment) {
+    fn join_links(self, role: Role, previous: Segment, next: Segment) {
         let (previous_at, next_at) = (links_at(role, previous), links_at(role, next));
         self.set(previous_at, self.map.load(previous_at) >> 32 << 32 | next.0 as u64);
         self.set(next_at, (previous.0 as u64) << 32 | u64::from(self.map.load(next_at) as u32));
     }
 
-    fn insert_after(&self, role: Role, previous: Segment, segment: Segment) -> Result<()> {
+    fn insert_after(self, role: Role, previous: Segment, segment: Segment) -> Result<()> {
         let next = self.links(role, previous)?.next;
         self.join_links(role, previous, segment);
         self.join_links(role, segment, next);
@@ -94,11 +94,11 @@ impl Writer<'_> {
     }
 
     /// Puts a segment last in its role's queue.
-    pub(in crate::store) fn enqueue(&self, role: Role, segment: Segment) -> Result<()> {
+    pub(in crate::store) fn enqueue(self, role: Role, segment: Segment) -> Result<()> {
         self.insert_after(role, self.links(role, Segment::NONE)?.previous, segment)
     }
 
-    pub(super) fn dequeue(&self, role: Role, segment: Segment) -> Result<()> {
+    pub(super) fn dequeue(self, role: Role, segment: Segment) -> Result<()> {
         let Links { previous, next } = self.links(role, segment)?;
         if self.links(role, previous)?.next != segment
             || self.links(role, next)?.previous != segment
@@ -112,7 +112,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(in crate::store) fn take_free(&self, label: Label) -> Result<Segment> {
+    pub(in crate::store) fn take_free(self, label: Label) -> Result<Segment> {
         let Some(segment) = self.next_in_queue(Role::Free, Segment::NONE)? else {
             if self.free_segments() != 0 {
                 return Err(self.damage("a count"));
@@ -126,13 +126,13 @@ impl Writer<'_> {
 
     /// Frees a segment, to be the first reused, while it is still in the processor's cache.
     #[cold]
-    pub(in crate::store) fn free(&self, segment: Segment) -> Result<()> {
+    pub(in crate::store) fn free(self, segment: Segment) -> Result<()> {
         self.free_after(segment, Segment::NONE).map(drop)
     }
 
     /// Frees a segment to be reused after `previous`, and gives what the next should follow.
     pub(in crate::store) fn free_after(
-        &self,
+        self,
         segment: Segment,
         previous: Segment,
     ) -> Result<Segment> {
@@ -149,7 +149,7 @@ impl Writer<'_> {
     }
 
     /// Adds free segments at the end: doubling at first, then a chunk at a time.
-    pub(in crate::store) fn grow(&self) -> Result<()> {
+    pub(in crate::store) fn grow(self) -> Result<()> {
         let from = self.segments();
         let to = (from + 1).next_multiple_of(CHUNK / SEGMENT).min((from * 2).max(FIRST_SIZE));
         let to = to.min(segments_within(self.cap));

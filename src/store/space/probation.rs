@@ -21,7 +21,7 @@ fn ghost_mark(placement: u64, stream: Stream) -> u8 {
 
 impl Writer<'_> {
     /// The stream whose turn it is to give up entries, if either has any.
-    pub(super) fn overlong_stream(&self) -> Option<Stream> {
+    pub(super) fn overlong_stream(self) -> Option<Stream> {
         let [probation, main] =
             [Stream::Probation, Stream::Main].map(|stream| self.map.load(stream.bytes()));
         let total = probation.saturating_add(main);
@@ -35,7 +35,7 @@ impl Writer<'_> {
 
     #[inline(always)]
     pub(super) fn remember_eviction(
-        &self,
+        self,
         shard: Shard,
         placement: u64,
         stream: Stream,
@@ -48,7 +48,7 @@ impl Writer<'_> {
 
     /// Whether a new key was evicted lately. If so, it counts as read, and passes probation.
     #[inline(never)]
-    pub(in crate::store) fn is_returning(&self, shard: Shard, placement: u64, size: usize) -> bool {
+    pub(in crate::store) fn is_returning(self, shard: Shard, placement: u64, size: usize) -> bool {
         let mut ghost = [0];
         self.map.read(shard.ghost(placement), &mut ghost);
         let gain = match ghost[0] ^ ghost_mark(placement, Stream::Probation) {
@@ -62,7 +62,7 @@ impl Writer<'_> {
     }
 
     #[inline(always)]
-    fn shift_boundary(&self, bytes: i64) {
+    fn shift_boundary(self, bytes: i64) {
         let bonus = self.map.load(PROBATION_BONUS).saturating_add_signed(bytes);
         self.map.store(PROBATION_BONUS, bonus.min(self.cap / 4 * 3));
     }

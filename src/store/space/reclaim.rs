@@ -13,7 +13,7 @@ use crate::store::log::{Form, MIN_ROOM, Stream};
 use crate::store::namespace::Namespace;
 
 /// Below this size the file grows rather than move anything.
-const SMALL_FILE: usize = (4 << 20) / SEGMENT;
+const SMALL_FILE: usize = (8 << 20) / SEGMENT;
 /// At caps from here on, each write does one small step ahead of need, so none does many.
 const WORK_AHEAD_FROM: usize = (8 << 20) / SEGMENT;
 const WORK_AHEAD: usize = 3;
@@ -68,26 +68,26 @@ impl Writer<'_> {
     /// Sees to it that a record, and its namespace's, can be appended and indexed.
     #[inline(always)]
     pub(in crate::store) fn make_room(
-        &self,
+        self,
         stream: Stream,
-        form: &Form,
+        form: Form,
         namespace: Option<&Namespace>,
         now_ms: u64,
     ) -> Result<()> {
         if stream != Stream::Raw
-            && self.free_segments() >= RESERVE + WORK_AHEAD + form.chain_len
+            && self.free_segments() >= RESERVE + WORK_AHEAD + form.chain_len()
             && !self.index_is_full()
         {
             return Ok(());
         }
         let namespace_len =
-            namespace.map_or(0, |namespace| namespace.record_form().log_len + MIN_ROOM);
-        self.make_room_slowly(stream, form.log_len + namespace_len, form.chain_len, now_ms)
+            namespace.map_or(0, |namespace| namespace.record_form().log_len() + MIN_ROOM);
+        self.make_room_slowly(stream, form.log_len() + namespace_len, form.chain_len(), now_ms)
     }
 
     #[inline(never)]
     fn make_room_slowly(
-        &self,
+        self,
         stream: Stream,
         log_len: usize,
         chain_len: usize,
@@ -95,7 +95,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         let incoming = log_len + chain_len * SEGMENT;
         let goal = || {
-            let room = Some(self.room(stream)).filter(|&room| room >= MIN_ROOM).unwrap_or(0);
+            let room = self.room(stream);
             RESERVE
                 + chain_len
                 + log_len.saturating_sub(room).div_ceil(SEGMENT)
@@ -117,7 +117,7 @@ impl Writer<'_> {
 
     /// Reclaims until `goal()` segments are free.
     pub(super) fn reclaim_until(
-        &self,
+        self,
         goal: impl Fn() -> usize,
         incoming: usize,
         now_ms: u64,
@@ -142,7 +142,7 @@ impl Writer<'_> {
     }
 
     /// Takes the cheapest step towards a free segment. False if there is none.
-    fn reclaim_step(&self, search: &mut Search) -> Result<bool> {
+    fn reclaim_step(self, search: &mut Search) -> Result<bool> {
         if self.index_is_sparse() {
             self.merge_shards()?;
             return Ok(true);
@@ -161,7 +161,7 @@ impl Writer<'_> {
     }
 
     /// At the cap: frees what garbage it can, unless evicting is both allowed and much cheaper.
-    fn collect_garbage(&self, search: &Search) -> Result<bool> {
+    fn collect_garbage(self, search: &Search) -> Result<bool> {
         // The sixteenth above 75% covers what may have expired unseen.
         let is_crowded = || {
             self.live_bytes().saturating_add(search.incoming as u64) > self.cap / 16 * 13
@@ -188,7 +188,7 @@ impl Writer<'_> {
     }
 
     /// Before the file grows: frees a segment if some sampled one is at least half garbage.
-    fn reuse_cheaply(&self, search: &Search) -> Result<bool> {
+    fn reuse_cheaply(self, search: &Search) -> Result<bool> {
         if self.segments() < SMALL_FILE
             || self.free_segments() < RESERVE
             || search.fruitless >= COMPACTING_PATIENCE
@@ -203,7 +203,7 @@ impl Writer<'_> {
     }
 
     /// Whether a survey would only repeat the last one's finding that there is little garbage.
-    fn is_known_to_be_full(&self, now_ms: u64) -> bool {
+    fn is_known_to_be_full(self, now_ms: u64) -> bool {
         let used =
             self.segments().saturating_sub(self.free_segments() + fixed_segments(self.segments()));
         self.map.load(CROWDED_AT) == now_ms
@@ -213,7 +213,7 @@ impl Writer<'_> {
 
     /// An evacuation can take more from the reserve than it frees, by moving records that hang over
     /// the segment's ends. Going on to the segments they left keeps that debt from adding up.
-    fn indebted_neighbour(&self) -> Option<Candidate> {
+    fn indebted_neighbour(self) -> Option<Candidate> {
         let neighbours =
             [NEIGHBOURS, NEIGHBOURS + 8].into_iter().filter(|_| self.free_segments() < RESERVE);
         let candidates =
@@ -224,7 +224,7 @@ impl Writer<'_> {
     }
 
     /// `None` if eviction is off, if it is the disk that is full, or if only raw entries are left.
-    fn stream_to_evict(&self, search: &Search) -> Option<Stream> {
+    fn stream_to_evict(self, search: &Search) -> Option<Stream> {
         self.overlong_stream().filter(|_| self.map.load(EVICTION) != 0 && search.refusal.is_none())
     }
 }

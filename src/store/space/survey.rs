@@ -37,7 +37,7 @@ pub struct Survey {
 impl Writer<'_> {
     /// Stops early for a segment with `good` bytes of garbage. With `spare_oldest`, the segments
     /// that eviction is working through are swept but not proposed.
-    pub(super) fn survey(&self, now_ms: u64, good: usize, spare_oldest: bool) -> Result<Survey> {
+    pub(super) fn survey(self, now_ms: u64, good: usize, spare_oldest: bool) -> Result<Survey> {
         let (segments, free) = (self.segments(), self.free_segments());
         let mut oldest = [Segment::NONE; 2];
         for (oldest, stream) in oldest.iter_mut().zip([Stream::Probation, Stream::Main]) {
@@ -75,14 +75,14 @@ impl Writer<'_> {
         Ok(survey)
     }
 
-    fn next_sample(&self, segments: usize) -> Segment {
+    fn next_sample(self, segments: usize) -> Segment {
         let cursor = self.map.load(SURVEY_CURSOR).wrapping_add(GOLDEN_STEP);
         self.map.store(SURVEY_CURSOR, cursor);
         Segment((((cursor >> 32) * segments as u64) >> 32) as usize)
     }
 
     /// A log segment that no stream is appending to.
-    pub(super) fn candidate(&self, segment: Segment) -> Option<Candidate> {
+    pub(super) fn candidate(self, segment: Segment) -> Option<Candidate> {
         match self.label(segment).role() {
             Role::Log(stream) if !self.is_head(segment, stream) => Some(Candidate {
                 segment,
@@ -94,7 +94,7 @@ impl Writer<'_> {
     }
 
     /// Says whether the segment holds records at all.
-    fn sweep_if_due(&self, segment: Segment, now_ms: u64) -> Result<bool> {
+    fn sweep_if_due(self, segment: Segment, now_ms: u64) -> Result<bool> {
         let segment = match self.label(segment).role() {
             Role::Free | Role::Index => return Ok(false),
             Role::Log(Stream::Raw) => return Ok(true),
@@ -111,7 +111,7 @@ impl Writer<'_> {
         Ok(true)
     }
 
-    pub(super) fn has_many_orphans(&self) -> bool {
+    pub(super) fn has_many_orphans(self) -> bool {
         self.map.load(ORPHAN_BYTES) > (self.segments() * SEGMENT / 64) as u64
     }
 }
