@@ -121,6 +121,12 @@
 typedef struct sc_cache sc_cache;
 
 /**
+ * Where a Redis callback puts its answer. Valid only during that callback. If a reply function
+ * fails (SC_FULL: memory), so does the cache's call; the callback need not check.
+ */
+typedef struct sc_redis_reply sc_redis_reply;
+
+/**
  * Where a loader or a storage callback puts its answer. Valid only during that callback.
  */
 typedef struct sc_reply sc_reply;
@@ -415,6 +421,135 @@ typedef struct sc_verify_report {
    */
   uint64_t damaged_metadata;
 } sc_verify_report;
+
+/**
+ * One command of a pipeline, in the form that hiredis takes. No string ends in a NUL.
+ */
+typedef struct sc_redis_command {
+  /**
+   * The number of strings, at least 1.
+   */
+  size_t argc;
+  /**
+   * The command's name, then its arguments.
+   */
+  const char *const *argv;
+  /**
+   * The length of each.
+   */
+  const size_t *argv_len;
+} sc_redis_command;
+
+/**
+ * A Redis client that the host supplies. A callback repeats the server's reply through the
+ * `sc_redis_reply_` functions, a refusal too, and returns SC_OK. Without a reply it returns
+ * SC_UNAVAILABLE if nothing was sent, else SC_TIMEOUT; it must not send a command twice.
+ * A list of keys is never empty. Callbacks must not use the cache that called them. On Linux
+ * they run with SIGPIPE blocked, and one that they raise is discarded.
+ */
+typedef struct sc_redis_like {
+  /**
+   * sizeof(sc_redis_like)
+   */
+  size_t size;
+  /**
+   * Passed to every callback.
+   */
+  void *ctx;
+  /**
+   * Releases `ctx`, when the last handle closes or before a failing open returns. May be NULL.
+   */
+  void (*release)(void *ctx);
+  /**
+   * SET key value PX ttl_ms, or a plain SET if `ttl_ms` is 0. Answers with the string "OK".
+   * A client that has only EX must round up.
+   */
+  sc_status (*set)(void *ctx,
+                   const uint8_t *key,
+                   size_t key_len,
+                   const uint8_t *value,
+                   size_t value_len,
+                   int64_t ttl_ms,
+                   struct sc_redis_reply *reply);
+  /**
+   * GET key. Answers with a string or nil; returning SC_NOT_FOUND also means nil.
+   */
+  sc_status (*get)(void *ctx, const uint8_t *key, size_t key_len, struct sc_redis_reply *reply);
+  /**
+   * DEL keys. Answers with an integer.
+   */
+  sc_status (*del)(void *ctx,
+                   const uint8_t *const *keys,
+                   const size_t *key_lens,
+                   size_t count,
+                   struct sc_redis_reply *reply);
+  /**
+   * EXISTS keys. Answers with an integer.
+   */
+  sc_status (*exists)(void *ctx,
+                      const uint8_t *const *keys,
+                      const size_t *key_lens,
+                      size_t count,
+                      struct sc_redis_reply *reply);
+  /**
+   * PTTL key. Answers with an integer.
+   */
+  sc_status (*ttl)(void *ctx, const uint8_t *key, size_t key_len, struct sc_redis_reply *reply);
+  /**
+   * PEXPIRE key ttl_ms, or PERSIST key if `ttl_ms` is 0. Answers with an integer.
+   */
+  sc_status (*expire)(void *ctx,
+                      const uint8_t *key,
+                      size_t key_len,
+                      int64_t ttl_ms,
+                      struct sc_redis_reply *reply);
+  /**
+   * SCAN cursor MATCH pattern COUNT count. Answers with an array of two: the next cursor as a
+   * string, and an array of keys. A scan starts and ends at the cursor "0".
+   */
+  sc_status (*scan)(void *ctx,
+                    const uint8_t *cursor,
+                    size_t cursor_len,
+                    const uint8_t *pattern,
+                    size_t pattern_len,
+                    uint64_t count,
+                    struct sc_redis_reply *reply);
+  /**
+   * MGET keys. Answers with an array of strings and nils. May be NULL; used only without
+   * `pipeline`.
+   */
+  sc_status (*mget)(void *ctx,
+                    const uint8_t *const *keys,
+                    const size_t *key_lens,
+                    size_t count,
+                    struct sc_redis_reply *reply);
+  /**
+   * Sends the commands in order on one connection, and answers once for each. May be NULL: then
+   * batches loop, and `sc_add`, `sc_replace`, `sc_take`, `sc_incr` and `sc_wrap` return
+   * SC_UNSUPPORTED. With it, any of the callbacks above may be NULL.
+   */
+  sc_status (*pipeline)(void *ctx,
+                        const struct sc_redis_command *commands,
+                        size_t count,
+                        struct sc_redis_reply *reply);
+  /**
+   * Called once by `sc_open_redis`, which fails if this does. Owes no answer. May be NULL.
+   */
+  sc_status (*check)(void *ctx, struct sc_redis_reply *reply);
+  /**
+   * Called in the child of a `fork` before any other callback, to drop inherited connections:
+   * on one socket, parent and child would read each other's replies. May be NULL.
+   */
+  void (*after_fork)(void *ctx);
+  /**
+   * 1: threads may run callbacks at once. 0: they run one at a time.
+   */
+  uint32_t thread_safe;
+  /**
+   * 1: the client routes each command to its node of a cluster, and `scan` covers them all.
+   */
+  uint32_t cluster;
+} sc_redis_like;
 
 /**
  * A blob store that the host supplies. Each callback returns SC_OK, or an error status after an
@@ -866,6 +1001,43 @@ sc_status sc_raw_read(struct sc_cache *cache,
  * Errors: SC_UNSUPPORTED, back-end errors.
  */
 sc_status sc_raw_delete(struct sc_cache *cache, const void *key, size_t key_len);
+
+/**
+ * Opens a cache over the host's Redis client. The table is copied. Timeouts are the client's to
+ * keep. storagecache_hiredis.h fills the table for hiredis.
+ *
+ * Errors: SC_INVALID_ARGUMENT (a missing callback), SC_INVALID_TTL, SC_TOO_LARGE (namespace), and
+ * what `check` returns.
+ */
+sc_status sc_open_redis(const struct sc_redis_like *redis,
+                        const struct sc_options *options,
+                        struct sc_cache **out);
+
+/**
+ * Answers with a copy of a bulk string, or of a status such as "OK".
+ */
+sc_status sc_redis_reply_string(struct sc_redis_reply *reply, const void *data, size_t len);
+
+/**
+ * Answers with an integer.
+ */
+sc_status sc_redis_reply_integer(struct sc_redis_reply *reply, int64_t number);
+
+/**
+ * Answers with nil, which is not the same as an empty string.
+ */
+sc_status sc_redis_reply_nil(struct sc_redis_reply *reply);
+
+/**
+ * Answers with an array, whose items are the next `count` answers.
+ */
+sc_status sc_redis_reply_array(struct sc_redis_reply *reply, size_t count);
+
+/**
+ * Answers with the server's error, as it sent it. Before returning an error status, a callback
+ * may also call this to say why. The message is copied, and becomes part of `sc_last_error`.
+ */
+sc_status sc_redis_reply_error(struct sc_redis_reply *reply, const char *message);
 
 /**
  * Answers with a copy of these bytes.

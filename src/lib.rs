@@ -16,6 +16,7 @@ mod outcome;
 mod ttl;
 
 pub use backend::host::HostStorage;
+pub use backend::redis::{RedisCommands, RedisLike, RedisReply};
 pub use cache::{Batch, Cache, Stats, WrapOptions};
 pub use clock::Clock;
 pub use error::{Error, ErrorKind, Result};

@@ -7,6 +7,7 @@ pub mod embedded;
 pub mod flat_key;
 pub mod host;
 pub mod location;
+pub mod redis;
 
 use crate::error::{Result, fail};
 use crate::outcome::{EntryInfo, Lookup, Progress, Usage, VerifyReport};

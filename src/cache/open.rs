@@ -5,7 +5,8 @@ use crate::backend::Backend;
 use crate::backend::embedded::EmbeddedBackend;
 use crate::backend::host::{HostBackend, HostStorage};
 use crate::backend::location::Location;
-use crate::error::{Result, fail};
+use crate::backend::redis::{RedisBackend, RedisLike};
+use crate::error::Result;
 use crate::limits::{MAX_NAMESPACE_LEN, check_len};
 use crate::options::Options;
 use crate::store::DataStore;
@@ -21,7 +22,12 @@ impl Cache {
         Self::over(options, || match Location::parse(location.as_ref())? {
             Location::File(path) => Ok(embedded(DataStore::open_with(path, options)?)),
             Location::Memory => Ok(embedded(DataStore::in_memory(options)?)),
-            Location::Redis(_) => fail!(Unsupported, "this build has no built-in Redis client"),
+            #[cfg(feature = "redis")]
+            Location::Redis(url) => Ok(Box::new(RedisBackend::connect(url, options)?)),
+            #[cfg(not(feature = "redis"))]
+            Location::Redis(_) => {
+                crate::error::fail!(Unsupported, "this build has no built-in Redis client")
+            }
         })
     }
 
@@ -31,6 +37,11 @@ impl Cache {
             let clock = options.clock.clone();
             Ok(Box::new(HostBackend::new(Box::new(storage), clock, &options.namespace)))
         })
+    }
+
+    /// Opens a cache over the host's own Redis client.
+    pub fn open_redis(redis: impl RedisLike + 'static, options: &Options) -> Result<Self> {
+        Self::over(options, || Ok(Box::new(RedisBackend::new(Arc::new(redis), options)?)))
     }
 
     /// A cheap second handle with the same options and counters, under the namespace `name`.

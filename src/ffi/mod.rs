@@ -13,6 +13,8 @@ mod inspect;
 mod maintenance;
 mod options;
 mod raw;
+mod redis;
+mod redis_reply;
 mod reply;
 mod status;
 mod storage;
@@ -22,5 +24,6 @@ mod wrap;
 
 pub use self::{
     atomic::*, batch::*, entry::*, event::*, handle::*, header::*, inspect::*, maintenance::*,
-    options::*, raw::*, reply::*, status::*, storage::*, typed::*, value::*, wrap::*,
+    options::*, raw::*, redis::*, redis_reply::*, reply::*, status::*, storage::*, typed::*,
+    value::*, wrap::*,
 };

@@ -6,6 +6,7 @@ pub mod file;
 pub mod fork;
 pub mod output;
 pub mod presence;
+pub mod sigpipe;
 pub mod time;
 
 /// Eight bytes from the system's random source.

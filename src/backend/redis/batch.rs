@@ -1,0 +1,115 @@
+//! Many keys in one round trip.
+
+use super::encoding::clamp;
+use super::like::{push_over_keys, run};
+use super::reply::{counted, exactly};
+use super::{RedisBackend, RedisCommands, RedisLike, RedisReply, borrowed, supported};
+use crate::backend::{Backend, NewEntry};
+use crate::error::Result;
+
+/// One for each item, or `None` if the items have to go one by one.
+type Outcomes<T> = Result<Option<Vec<Result<T>>>>;
+
+/// Each key's value as it is stored.
+pub fn get(backend: &RedisBackend, keys: &[&[u8]]) -> Vec<Result<Option<Vec<u8>>>> {
+    let redis = &*backend.redis;
+    let together = |names: Vec<Vec<u8>>| {
+        let names = borrowed(&names);
+        if let Some(values) = get_strings(redis, &names)? {
+            return Ok(Some(values.into_iter().map(Ok).collect()));
+        }
+        let mut commands = RedisCommands::default();
+        names.iter().try_for_each(|name| commands.push(&[b"GET", name]))?;
+        last_replies(redis, &commands, names.len(), RedisReply::value)
+    };
+    let outcomes = names(backend, keys.iter().copied()).map_or(Ok(None), together);
+    or_one_by_one(outcomes, keys, |key| redis.get(&backend.names.entry(key)?))
+}
+
+pub fn write(backend: &RedisBackend, entries: &[NewEntry<'_>]) -> Vec<Result<()>> {
+    let together = |names: Vec<Vec<u8>>| {
+        let mut commands = RedisCommands::default();
+        for (name, entry) in names.iter().zip(entries) {
+            let value = backend.encoding.encode(entry.value)?;
+            commands.push_set(name, &value, clamp(entry.ttl_ms), &[])?;
+        }
+        last_replies(&*backend.redis, &commands, names.len(), |reply| reply.bytes().map(drop))
+    };
+    let outcomes = names(backend, entries.iter().map(|entry| entry.key)).map_or(Ok(None), together);
+    or_one_by_one(outcomes, entries, |entry| backend.write(entry))
+}
+
+pub fn delete(backend: &RedisBackend, keys: &[&[u8]]) -> Vec<Result<bool>> {
+    let together = |names: Vec<Vec<u8>>| {
+        let mut commands = RedisCommands::default();
+        let leases: Vec<_> = keys.iter().map(|key| backend.names.lease(key)).collect();
+        push_over_keys(&*backend.redis, &mut commands, b"DEL", &borrowed(&leases))?;
+        names.iter().try_for_each(|name| commands.push(&[b"DEL", name]))?;
+        last_replies(&*backend.redis, &commands, names.len(), |reply| Ok(reply.count()? > 0))
+    };
+    let outcomes = names(backend, keys.iter().copied()).map_or(Ok(None), together);
+    or_one_by_one(outcomes, keys, |key| backend.delete(key))
+}
+
+/// The quick way to read, or `None` where it is not open or would not be exact. `MGET` gives nil
+/// for a key of another type, which is no miss; `EXISTS` shows whether there was such a key.
+fn get_strings(redis: &dyn RedisLike, names: &[&[u8]]) -> Result<Option<Vec<Option<Vec<u8>>>>> {
+    if redis.is_cluster() {
+        return Ok(None);
+    }
+    let mut commands = RedisCommands::default();
+    commands.push_with(&[b"MGET"], names)?;
+    commands.push_with(&[b"EXISTS"], names)?;
+    let (values, present) = match supported(redis.pipeline(&commands).and_then(exactly))? {
+        Some([RedisReply::Error(_), _] | [_, RedisReply::Error(_)]) => return Ok(None),
+        Some([values, present]) => (values.values()?, Some(present.count()?)),
+        None => match supported(redis.mget(names))? {
+            Some(values) => (values, None),
+            None => return Ok(None),
+        },
+    };
+    let values = counted(values, names.len())?;
+    let hits = values.iter().flatten().count();
+    let exact =
+        hits == names.len() || present.map_or_else(|| redis.exists(names), Ok)? == hits as u64;
+    Ok(exact.then_some(values))
+}
+
+/// `None` if a key is refused, which must not fail the others.
+fn names<'a>(backend: &RedisBackend, keys: impl Iterator<Item = &'a [u8]>) -> Option<Vec<Vec<u8>>> {
+    keys.map(|key| backend.names.entry(key).ok()).collect()
+}
+
+fn last_replies<T>(
+    redis: &dyn RedisLike,
+    commands: &RedisCommands,
+    count: usize,
+    convert: impl Fn(RedisReply) -> Result<T>,
+) -> Outcomes<T> {
+    let replies = supported(run(redis, commands))?;
+    Ok(replies.map(|all| all.into_iter().skip(commands.len() - count).map(convert).collect()))
+}
+
+fn or_one_by_one<I, T>(
+    together: Outcomes<T>,
+    items: &[I],
+    single: impl Fn(&I) -> Result<T>,
+) -> Vec<Result<T>> {
+    use crate::error::ErrorKind::{Timeout, Unavailable};
+    let mut failure = match together {
+        Ok(Some(outcomes)) => return outcomes,
+        Ok(None) => None,
+        Err(error) => Some(error),
+    };
+    let outcome = |item| match &failure {
+        Some(error) => Err(error.clone()),
+        // A silent server costs one timeout, not one for each key.
+        None => single(item).inspect_err(|error| {
+            if matches!(error.kind(), Timeout | Unavailable) {
+                let reason = format_args!("not sent, after: {error}");
+                failure = Some(crate::Error::new(Unavailable, reason));
+            }
+        }),
+    };
+    items.iter().map(outcome).collect()
+}
