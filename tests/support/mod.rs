@@ -4,3 +4,4 @@
 #![allow(dead_code)]
 
 pub mod c_program;
+pub mod sandbox;
