@@ -169,6 +169,30 @@ void count_call(void *ctx) {
     ++*(int *)ctx;
 }
 
+uint8_t *read_file(const char *path, size_t *len) {
+    FILE *file = fopen(path, "rb");
+    CHECK(file && fseek(file, 0, SEEK_END) == 0);
+    *len = (size_t)ftell(file);
+    uint8_t *bytes = malloc(*len + 1);
+    CHECK(bytes && fseek(file, 0, SEEK_SET) == 0 && fread(bytes, 1, *len, file) == *len);
+    fclose(file);
+    return bytes;
+}
+
+void write_file(const char *path, const void *bytes, size_t len) {
+    FILE *file = fopen(path, "wb");
+    CHECK(file && fwrite(bytes, 1, len, file) == len && fclose(file) == 0);
+}
+
+long find_in_file(const char *path, const void *bytes, size_t len) {
+    size_t file_len = 0;
+    uint8_t *contents = read_file(path, &file_len);
+    const uint8_t *found = memmem(contents, file_len, bytes, len);
+    long offset = found ? found - contents : -1;
+    free(contents);
+    return offset;
+}
+
 void *shared_memory(size_t len) {
     void *memory = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(memory != MAP_FAILED);

@@ -54,6 +54,12 @@ uint8_t *patterned(size_t len, uint32_t seed);
 /* Counts calls in the int at `ctx`: a release callback. */
 void count_call(void *ctx);
 
+/* A whole file. The caller frees it. */
+uint8_t *read_file(const char *path, size_t *len);
+void write_file(const char *path, const void *bytes, size_t len);
+/* Where the bytes first stand in the file, or -1. */
+long find_in_file(const char *path, const void *bytes, size_t len);
+
 /* Zeroed memory that the children of later forks share. */
 void *shared_memory(size_t len);
 /* Runs `body` in a child process, which dies with its parent. */

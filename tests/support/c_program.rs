@@ -58,20 +58,13 @@ impl CProgram {
         let directory = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a build directory");
         let executable = Executable { directory };
         let cpp = has_extension(&self.sources[0], "cpp");
-        let library = library();
-        // The loader looks for the SONAME, under which cargo leaves no file.
-        let soname = concat!("libstoragecache.so.", env!("CARGO_PKG_VERSION_MAJOR"));
-        for name in [soname, &format!("{soname}.{}", env!("CARGO_PKG_VERSION_MINOR"))] {
-            std::os::unix::fs::symlink(&library, executable.directory().join(name))
-                .expect("a link to the library");
-        }
         succeed(
             compiler(cpp)
                 .args([if cpp { "-std=c++17" } else { "-std=gnu11" }, "-pthread"])
                 .args(["-Wall", "-Wextra", "-Werror", "-Iinclude"])
                 .args(self.sources)
-                .arg(library)
-                .arg(format!("-Wl,-rpath,{}", executable.directory().display()))
+                // By its whole path, which is then where the loader looks.
+                .arg(library())
                 .args(self.flags)
                 .args(words_of("SC_TEST_CFLAGS"))
                 .arg("-o")
