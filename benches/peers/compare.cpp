@@ -43,7 +43,18 @@ constexpr std::array<Group, 7> kGroups{{
 // A slow peer does as much of a phase as fits in this time. Filling a store has no limit.
 constexpr double kPhaseNs = 1.5e9;
 
-void take_turns(const Settings &settings, size_t entries, const std::function<void(const Contender &)> &run) {
+// A virtual machine may hand idle memory back to its host, and the first store to want it again
+// would pay several microseconds a page. So each turn starts on memory that was just in use.
+void warm_memory(size_t len) {
+    void *memory = mmap(nullptr, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED, "mmap");
+    madvise(memory, len, MADV_HUGEPAGE);
+    std::memset(memory, 1, len);
+    munmap(memory, len);
+}
+
+void take_turns(const Settings &settings, size_t entries,
+                const std::function<void(const Contender &)> &run) {
     for (size_t round = 0; round < settings.rounds; round++) {
         for (size_t turn = 0; turn < kContenders.size(); turn++) {
             const Contender &contender = kContenders[(turn + round) % kContenders.size()];
@@ -68,12 +79,16 @@ void time_memcpy(const Settings &settings, const Group &group, Results &results)
     Random random(settings.seed);
     std::string value(value_len, 'v');
     void *(*volatile copy)(void *, const void *, size_t) = std::memcpy;
-    const auto place = [&] { return static_cast<char *>(map) + random() % group.dataset.entries * value.size(); };
+    const auto place = [&] {
+        return static_cast<char *>(map) + random() % group.dataset.entries * value.size();
+    };
     for (size_t round = 0; round < settings.rounds; round++) {
         results.add(std::string("out of ") + group.title, "Plain memcpy",
-                    time_each(group.operations, kPhaseNs, [&](size_t) { copy(value.data(), place(), value.size()); }));
+                    time_each(group.operations, kPhaseNs,
+                              [&](size_t) { copy(value.data(), place(), value.size()); }));
         results.add(std::string("into ") + group.title, "Plain memcpy",
-                    time_each(group.operations, kPhaseNs, [&](size_t) { copy(place(), value.data(), value.size()); }));
+                    time_each(group.operations, kPhaseNs,
+                              [&](size_t) { copy(place(), value.data(), value.size()); }));
     }
     munmap(map, zeros.size());
     close(file);
@@ -85,25 +100,37 @@ void time_group(const Settings &settings, const Group &group, Results &results) 
     const Keys all = Keys::shuffled(settings.seed, random, dataset.entries);
     const Keys doomed = Keys::shuffled(settings.seed, random, dataset.entries);
     const Keys present = Keys::drawn(settings.seed, random, group.operations, dataset.entries);
-    const Keys absent = Keys::drawn(settings.seed, random, group.operations, dataset.entries, dataset.entries);
+    const Keys absent =
+        Keys::drawn(settings.seed, random, group.operations, dataset.entries, dataset.entries);
     const std::string value = random_bytes(random, dataset.value_len);
     std::vector<char> out(size_t{1} << 20);
 
     take_turns(settings, dataset.entries, [&](const Contender &contender) {
+        warm_memory(3 * dataset.entries * (dataset.value_len + 100));
         const Scratch scratch(settings);
         auto store = contender.open(scratch.path(), dataset);
-        const auto add = [&](const char *work, double time) { results.add(work + (", " + std::string(group.title)), contender.name, time); };
+        const auto add = [&](const char *work, double time) {
+            results.add(work + (", " + std::string(group.title)), contender.name, time);
+        };
         const auto read = [&](size_t i) { require(store->read(present[i], out.data()), "a hit"); };
 
-        add("insert", time_each(all.size(), kUnlimited, [&](size_t i) { store->write(all[i], value, kHourMs); }));
+        add("insert", time_each(all.size(), kUnlimited,
+                                [&](size_t i) { store->write(all[i], value, kHourMs); }));
         add("read", time_each(present.size(), kPhaseNs, read));
         if (dataset.value_len == 100) {
-            add("batch read", time_each(present.size() / kBatch, kPhaseNs, [&](size_t i) {
-                                  require(store->read_batch(present[i * kBatch], out.data()) == kBatch, "hits");
-                              }) / kBatch);
-            add("miss", time_each(absent.size(), kPhaseNs, [&](size_t i) { require(!store->read(absent[i], out.data()), "a miss"); }));
+            add("batch read",
+                time_each(present.size() / kBatch, kPhaseNs, [&](size_t i) {
+                    require(store->read_batch(present[i * kBatch], out.data()) == kBatch, "hits");
+                }) / kBatch);
+            add("miss", time_each(absent.size(), kPhaseNs, [&](size_t i) {
+                    require(!store->read(absent[i], out.data()), "a miss");
+                }));
         }
-        add("overwrite", time_each(present.size(), kPhaseNs, [&](size_t i) { store->write(present[i], value, kHourMs); }));
+        // The first pass brings each store to where it reuses space.
+        const auto overwrite = [&](size_t i) { store->write(present[i], value, kHourMs); };
+        time_each(present.size(), kPhaseNs, overwrite);
+        add("overwrite", time_each(present.size(), kPhaseNs,
+                                   [&](size_t i) { overwrite(present.size() - 1 - i); }));
         if (dataset.value_len == 100) {
             time_each(15, kPhaseNs, [&](size_t i) {
                 store.reset();
@@ -114,7 +141,8 @@ void time_group(const Settings &settings, const Group &group, Results &results) 
             });
             // Reopening dropped every store's page tables and caches.
             time_each(present.size(), kPhaseNs / 3, read);
-            add("delete", time_each(doomed.size(), kPhaseNs, [&](size_t i) { store->remove(doomed[i]); }));
+            add("delete",
+                time_each(doomed.size(), kPhaseNs, [&](size_t i) { store->remove(doomed[i]); }));
         }
     });
 }
@@ -122,7 +150,8 @@ void time_group(const Settings &settings, const Group &group, Results &results) 
 // 90% reads over a million keys of Zipf 1.0 popularity. Each key has its own size and TTL.
 void time_zipf_mix(const Settings &settings, Results &results) {
     constexpr size_t kKeys = 1'000'000;
-    constexpr std::array<size_t, 16> kSizes{16, 16, 16, 16, 48, 48, 100, 100, 100, 100, 100, 100, 300, 300, 1000, 4096};
+    constexpr std::array<size_t, 16> kSizes{16,  16,  16,  16,  48,  48,  100,  100,
+                                            100, 100, 100, 100, 300, 300, 1000, 4096};
     constexpr std::array<int64_t, 5> kTtls{1000, 10'000, 60'000, kHourMs, 24 * kHourMs};
     Random random(settings.seed);
     std::vector<double> weights(kKeys);
@@ -135,10 +164,12 @@ void time_zipf_mix(const Settings &settings, Results &results) {
     std::vector<char> out(size_t{1} << 20);
 
     take_turns(settings, kKeys, [&](const Contender &contender) {
+        warm_memory(512 << 20);
         const Scratch scratch(settings);
         const auto store = contender.open(scratch.path(), {kKeys, 400});
         const auto write = [&](size_t i) {
-            store->write(keys[i], {bytes.data(), kSizes[numbers[i] % kSizes.size()]}, kTtls[numbers[i] % kTtls.size()]);
+            store->write(keys[i], {bytes.data(), kSizes[numbers[i] % kSizes.size()]},
+                         kTtls[numbers[i] % kTtls.size()]);
         };
         std::vector<bool> filled(kKeys);
         for (size_t i = numbers.size() / 2; i < numbers.size(); i++) {
@@ -147,9 +178,10 @@ void time_zipf_mix(const Settings &settings, Results &results) {
                 write(i);
             }
         }
-        results.add("Zipf mix, 90% reads", contender.name, time_each(keys.size(), kPhaseNs, [&](size_t i) {
-                        i % 10 == 0 ? write(i) : static_cast<void>(store->read(keys[i], out.data()));
-                    }));
+        results.add(
+            "Zipf mix, 90% reads", contender.name, time_each(keys.size(), kPhaseNs, [&](size_t i) {
+                i % 10 == 0 ? write(i) : static_cast<void>(store->read(keys[i], out.data()));
+            }));
     });
 }
 
@@ -163,8 +195,10 @@ void time_at_cap(const Settings &settings, Results &results) {
     for (size_t turn = 0; turn < 4 * settings.rounds; turn++) {
         const bool ours = turn % 2 == 0;
         const char *name = kContenders[turn % 2].name;
+        warm_memory(512 << 20);
         const Scratch scratch(settings);
-        const auto store = ours ? open_storagecache_capped(scratch.path(), 64 << 20) : open_lmdb(scratch.path(), {});
+        const auto store = ours ? open_storagecache_capped(scratch.path(), 64 << 20)
+                                : open_lmdb(scratch.path(), {});
         const auto write = [&](size_t i) { store->write(keys[i], value, kHourMs); };
         for (size_t i = kCount; ours && i < keys.size(); i++) {
             write(i);
@@ -200,13 +234,16 @@ void compare_with_peers(const Settings &settings) {
         time_at_cap(settings, results);
     }
     std::vector<std::string> columns(kContenders.size());
-    std::transform(kContenders.begin(), kContenders.end(), columns.begin(), [](const auto &contender) { return contender.name; });
+    std::transform(kContenders.begin(), kContenders.end(), columns.begin(),
+                   [](const auto &contender) { return contender.name; });
     results.print_comparison(columns);
     copies.print_list("Plain memcpy");
     if (!settings.chart.empty()) {
         results.write_chart(settings.chart,
-                            {"read, 10,000 x 100 B", "read, 1,000,000 x 100 B", "batch read, 1,000,000 x 100 B", "insert, 1,000,000 x 100 B",
-                             "overwrite, 1,000,000 x 100 B", "Zipf mix, 90% reads", "read, 100,000 x 4 KiB", "read, 400 x 1 MiB"},
+                            {"read, 10,000 x 100 B", "read, 1,000,000 x 100 B",
+                             "batch read, 1,000,000 x 100 B", "insert, 1,000,000 x 100 B",
+                             "overwrite, 1,000,000 x 100 B", "Zipf mix, 90% reads",
+                             "read, 100,000 x 4 KiB", "read, 400 x 1 MiB"},
                             columns);
     }
 }

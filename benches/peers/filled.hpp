@@ -14,7 +14,8 @@ inline void ok(sc_status status) {
 
 using Handle = std::unique_ptr<sc_cache, decltype(&sc_close)>;
 
-inline Handle open_handle(const std::string &location, const char *ns = nullptr, uint32_t codec = SC_CODEC_IDENTITY) {
+inline Handle open_handle(const std::string &location, const char *ns = nullptr,
+                          uint32_t codec = SC_CODEC_IDENTITY) {
     sc_options options{};
     options.size = sizeof options;
     options.ns = ns;

@@ -5,10 +5,12 @@
 
 namespace {
 
-MDB_val as_key(const char *key) { return {kKeyLen, const_cast<char *>(key)}; }
+MDB_val as_key(const char *key) {
+    return {kKeyLen, const_cast<char *>(key)};
+}
 
 class Lmdb : public Store {
-  public:
+public:
     explicit Lmdb(const std::string &directory) {
         const unsigned flags = MDB_NOSYNC | MDB_NOMETASYNC | MDB_WRITEMAP | MDB_NOTLS;
         require(mdb_env_create(&env_) == 0 && mdb_env_set_mapsize(env_, size_t{8} << 30) == 0 &&
@@ -28,7 +30,9 @@ class Lmdb : public Store {
         MDB_val name = as_key(key);
         MDB_val stored{8 + value.size(), nullptr};
         const int64_t expires_at_ms = wall_ms() + ttl_ms;
-        require(mdb_txn_begin(env_, nullptr, 0, &writer) == 0 && mdb_put(writer, table_, &name, &stored, MDB_RESERVE) == 0, "mdb_put");
+        require(mdb_txn_begin(env_, nullptr, 0, &writer) == 0 &&
+                    mdb_put(writer, table_, &name, &stored, MDB_RESERVE) == 0,
+                "mdb_put");
         std::memcpy(stored.mv_data, &expires_at_ms, 8);
         std::memcpy(static_cast<char *>(stored.mv_data) + 8, value.data(), value.size());
         require(mdb_txn_commit(writer) == 0, "mdb_txn_commit");
@@ -41,12 +45,12 @@ class Lmdb : public Store {
     void remove(const char *key) override {
         MDB_txn *writer = nullptr;
         MDB_val name = as_key(key);
-        require(mdb_txn_begin(env_, nullptr, 0, &writer) == 0 && mdb_del(writer, table_, &name, nullptr) == 0 &&
-                    mdb_txn_commit(writer) == 0,
+        require(mdb_txn_begin(env_, nullptr, 0, &writer) == 0 &&
+                    mdb_del(writer, table_, &name, nullptr) == 0 && mdb_txn_commit(writer) == 0,
                 "mdb_del");
     }
 
-  private:
+private:
     size_t read_some(const char *keys, size_t count, char *out) {
         size_t hits = 0;
         mdb_txn_renew(reader_);

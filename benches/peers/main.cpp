@@ -6,18 +6,32 @@
 
 int main(int argc, char **argv) {
     Settings settings;
-    for (int option = 0; (option = getopt(argc, argv, "s:r:d:p:g:c:")) != -1;) { // NOLINT(concurrency-mt-unsafe)
+    for (int option = 0;
+         (option = getopt(argc, argv, "s:r:d:p:g:c:")) != -1;) { // NOLINT(concurrency-mt-unsafe)
         switch (option) {
-        case 's': settings.seed = std::strtoull(optarg, nullptr, 10); break;
-        case 'r': settings.rounds = std::strtoull(optarg, nullptr, 10); break;
-        case 'd': settings.directory = optarg; break;
-        case 'p': settings.stores = optarg; break;
-        case 'g': settings.groups = optarg; break;
-        case 'c': settings.chart = optarg; break;
+        case 's':
+            settings.seed = std::strtoull(optarg, nullptr, 10);
+            break;
+        case 'r':
+            settings.rounds = std::strtoull(optarg, nullptr, 10);
+            break;
+        case 'd':
+            settings.directory = optarg;
+            break;
+        case 'p':
+            settings.stores = optarg;
+            break;
+        case 'g':
+            settings.groups = optarg;
+            break;
+        case 'c':
+            settings.chart = optarg;
+            break;
         default:
-            std::cerr << "usage: scripts/bench [-s seed] [-r rounds] [-d directory] [-c chart.svg]\n"
-                         "  [-p storagecache,LMDB,RocksDB,SQLite,simd-r-drive]\n"
-                         "  [-g 10k,1m,10m,10k-16b,1m-16b,4kib,1mib,zipf,cap,sharing,surface]\n";
+            std::cerr
+                << "usage: scripts/bench [-s seed] [-r rounds] [-d directory] [-c chart.svg]\n"
+                   "  [-p storagecache,LMDB,RocksDB,SQLite,simd-r-drive]\n"
+                   "  [-g 10k,1m,10m,10k-16b,1m-16b,4kib,1mib,zipf,cap,sharing,surface]\n";
             return 2;
         }
     }

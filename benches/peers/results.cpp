@@ -36,7 +36,8 @@ std::optional<double> Results::median(const std::string &row, const std::string 
     return found == samples_.end() ? std::nullopt : std::optional(quantile(found->second, 0.5));
 }
 
-std::optional<std::pair<double, std::string>> Results::fastest_peer(const std::string &row, const std::vector<std::string> &columns) const {
+std::optional<std::pair<double, std::string>>
+Results::fastest_peer(const std::string &row, const std::vector<std::string> &columns) const {
     std::optional<std::pair<double, std::string>> fastest;
     for (size_t i = 1; i < columns.size(); i++) {
         const auto time = median(row, columns[i]);
@@ -74,7 +75,8 @@ void Results::print_comparison(const std::vector<std::string> &columns) const {
 }
 
 void Results::print_list(const std::string &column) const {
-    if (std::none_of(rows_.begin(), rows_.end(), [&](const auto &row) { return median(row, column).has_value(); })) {
+    if (std::none_of(rows_.begin(), rows_.end(),
+                     [&](const auto &row) { return median(row, column).has_value(); })) {
         return;
     }
     std::cout << "| " << column << " | ns |\n|---|--:|\n";
@@ -86,13 +88,16 @@ void Results::print_list(const std::string &column) const {
     std::cout << std::endl;
 }
 
-void Results::write_chart(const std::string &path, const std::vector<std::string> &rows, const std::vector<std::string> &columns) const {
+void Results::write_chart(const std::string &path, const std::vector<std::string> &rows,
+                          const std::vector<std::string> &columns) const {
     constexpr double kLeft = 250;
     constexpr double kBar = 330;
     std::ofstream svg(path);
     svg << "<svg xmlns='http://www.w3.org/2000/svg' width='760' height='" << 50 + rows.size() * 46
-        << "' font-family='sans-serif' font-size='13'>\n<rect width='100%' height='100%' fill='white'/>\n"
-        << "<text x='10' y='22' font-weight='bold'>Nanoseconds an operation, beside the fastest peer "
+        << "' font-family='sans-serif' font-size='13'>\n<rect width='100%' height='100%' "
+           "fill='white'/>\n"
+        << "<text x='10' y='22' font-weight='bold'>Nanoseconds an operation, beside the fastest "
+           "peer "
         << "(shorter is better; each pair has its own scale)</text>\n";
     double top = 40;
     for (const auto &row : rows) {
@@ -103,8 +108,9 @@ void Results::write_chart(const std::string &path, const std::vector<std::string
         }
         const auto bar = [&](double y, double time, const std::string &name, const char *colour) {
             const double width = kBar * time / std::max(*ours, peer->first);
-            svg << "<rect x='" << kLeft << "' y='" << y << "' width='" << width << "' height='16' fill='" << colour
-                << "'/><text x='" << kLeft + width + 6 << "' y='" << y + 13 << "'>" << with_commas(time) << " " << name << "</text>\n";
+            svg << "<rect x='" << kLeft << "' y='" << y << "' width='" << width
+                << "' height='16' fill='" << colour << "'/><text x='" << kLeft + width + 6
+                << "' y='" << y + 13 << "'>" << with_commas(time) << " " << name << "</text>\n";
         };
         svg << "<text x='10' y='" << top + 22 << "'>" << row << "</text>\n";
         bar(top, *ours, columns[0] + " (" + ratio(peer->first, *ours) + ")", "#1a6fb5");

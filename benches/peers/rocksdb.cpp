@@ -8,7 +8,7 @@
 namespace {
 
 class Rocksdb : public Store {
-  public:
+public:
     Rocksdb(const std::string &directory, Dataset dataset) {
         rocksdb::Options options;
         options.create_if_missing = true;
@@ -23,14 +23,17 @@ class Rocksdb : public Store {
     void write(const char *key, std::string_view value, int64_t ttl_ms) override {
         const int64_t expires_at_ms = wall_ms() + ttl_ms;
         const rocksdb::Slice name(key, kKeyLen);
-        const std::array<rocksdb::Slice, 2> parts{rocksdb::Slice(reinterpret_cast<const char *>(&expires_at_ms), 8), value};
+        const std::array<rocksdb::Slice, 2> parts{
+            rocksdb::Slice(reinterpret_cast<const char *>(&expires_at_ms), 8), value};
         batch_.Clear();
-        require(batch_.Put({&name, 1}, {parts.data(), 2}).ok() && db_->Write({}, &batch_).ok(), "RocksDB put");
+        require(batch_.Put({&name, 1}, {parts.data(), 2}).ok() && db_->Write({}, &batch_).ok(),
+                "RocksDB put");
     }
 
     bool read(const char *key, char *out) override {
         rocksdb::PinnableSlice &stored = values_[0];
-        const bool found = db_->Get(reading_, db_->DefaultColumnFamily(), {key, kKeyLen}, &stored).ok();
+        const bool found =
+            db_->Get(reading_, db_->DefaultColumnFamily(), {key, kKeyLen}, &stored).ok();
         const bool hit = found && copy_if_live(stored.data(), stored.size(), out);
         stored.Reset();
         return hit;
@@ -42,18 +45,22 @@ class Rocksdb : public Store {
         for (size_t i = 0; i < kBatch; i++) {
             names[i] = {keys + i * kKeyLen, kKeyLen};
         }
-        db_->MultiGet(reading_, db_->DefaultColumnFamily(), kBatch, names.data(), values_.data(), statuses.data());
+        db_->MultiGet(reading_, db_->DefaultColumnFamily(), kBatch, names.data(), values_.data(),
+                      statuses.data());
         size_t hits = 0;
         for (size_t i = 0; i < kBatch; i++) {
-            hits += statuses[i].ok() && copy_if_live(values_[i].data(), values_[i].size(), out) ? 1 : 0;
+            hits +=
+                statuses[i].ok() && copy_if_live(values_[i].data(), values_[i].size(), out) ? 1 : 0;
             values_[i].Reset();
         }
         return hits;
     }
 
-    void remove(const char *key) override { require(db_->Delete({}, {key, kKeyLen}).ok(), "RocksDB delete"); }
+    void remove(const char *key) override {
+        require(db_->Delete({}, {key, kKeyLen}).ok(), "RocksDB delete");
+    }
 
-  private:
+private:
     std::unique_ptr<rocksdb::DB> db_;
     rocksdb::ReadOptions reading_;
     rocksdb::WriteBatch batch_;

@@ -12,7 +12,8 @@ namespace {
 constexpr size_t kOperations = 4'000'000;
 using Operation = void (*)(sc_cache *, const char *);
 
-void run_share(sc_cache *cache, const Keys &keys, Operation operation, size_t worker, size_t workers) {
+void run_share(sc_cache *cache, const Keys &keys, Operation operation, size_t worker,
+               size_t workers) {
     for (size_t i = keys.size() / workers * worker; i < keys.size() / workers * (worker + 1); i++) {
         operation(cache, keys[i]);
     }
@@ -23,10 +24,13 @@ double in_threads(sc_cache *cache, const Keys &keys, Operation operation, size_t
                std::vector<std::thread> threads;
                threads.reserve(workers);
                for (size_t worker = 0; worker < workers; worker++) {
-                   threads.emplace_back([&, worker] { run_share(cache, keys, operation, worker, workers); });
+                   threads.emplace_back(
+                       [&, worker] { run_share(cache, keys, operation, worker, workers); });
                }
-               std::for_each(threads.begin(), threads.end(), [](std::thread &thread) { thread.join(); });
-           }) / kOperations;
+               std::for_each(threads.begin(), threads.end(),
+                             [](std::thread &thread) { thread.join(); });
+           }) /
+           kOperations;
 }
 
 double in_processes(sc_cache *cache, const Keys &keys, Operation operation, size_t workers) {
@@ -40,7 +44,8 @@ double in_processes(sc_cache *cache, const Keys &keys, Operation operation, size
                for (int status = 0; workers > 0; workers--) {
                    require(wait(&status) > 0 && status == 0, "a worker process");
                }
-           }) / kOperations;
+           }) /
+           kOperations;
 }
 
 double beside_a_writer(sc_cache *cache, const Keys &keys, const Keys &other_keys) {
@@ -60,7 +65,8 @@ double beside_a_writer(sc_cache *cache, const Keys &keys, const Keys &other_keys
 
 void time_sharing(const Settings &settings) {
     Results results;
-    for (const auto &[entries, title] : {std::pair<size_t, std::string>{10'000, "10,000 entries"}, {1'000'000, "1,000,000 entries"}}) {
+    for (const auto &[entries, title] : {std::pair<size_t, std::string>{10'000, "10,000 entries"},
+                                         {1'000'000, "1,000,000 entries"}}) {
         Random random(settings.seed);
         const Keys keys = Keys::drawn(settings.seed, random, kOperations, entries);
         const Keys other_keys = Keys::shuffled(settings.seed, random, entries, entries);
@@ -74,7 +80,8 @@ void time_sharing(const Settings &settings) {
             results.add("read, 8 threads", title, in_threads(cache, keys, read_one, 8));
             results.add("read, 1 process", title, in_processes(cache, keys, read_one, 1));
             results.add("read, 2 processes", title, in_processes(cache, keys, read_one, 2));
-            results.add("read, beside a writer of other keys", title, beside_a_writer(cache, keys, other_keys));
+            results.add("read, beside a writer of other keys", title,
+                        beside_a_writer(cache, keys, other_keys));
             results.add("overwrite, 1 thread", title, in_threads(cache, keys, write_one, 1));
             results.add("overwrite, 2 threads", title, in_threads(cache, keys, write_one, 2));
             results.add("overwrite, 8 threads", title, in_threads(cache, keys, write_one, 8));

@@ -4,7 +4,8 @@
 extern "C" {
 void *srd_open(const char *path);
 void srd_close(void *store);
-bool srd_write(void *store, const char *key, const char *value, size_t value_len, uint64_t ttl_secs);
+bool srd_write(void *store, const char *key, const char *value, size_t value_len,
+               uint64_t ttl_secs);
 bool srd_read(void *store, const char *key);
 bool srd_delete(void *store, const char *key);
 }
@@ -12,8 +13,9 @@ bool srd_delete(void *store, const char *key);
 namespace {
 
 class SimdRDrive : public Store {
-  public:
-    explicit SimdRDrive(const std::string &directory) : store_(srd_open((directory + "/store").c_str())) {}
+public:
+    explicit SimdRDrive(const std::string &directory)
+        : store_(srd_open((directory + "/store").c_str())) {}
     ~SimdRDrive() override { srd_close(store_); }
 
     void write(const char *key, std::string_view value, int64_t ttl_ms) override {
@@ -24,9 +26,11 @@ class SimdRDrive : public Store {
     // Decoding already copies the value out.
     bool read(const char *key, char * /*out*/) override { return srd_read(store_, key); }
 
-    void remove(const char *key) override { require(srd_delete(store_, key), "simd-r-drive delete"); }
+    void remove(const char *key) override {
+        require(srd_delete(store_, key), "simd-r-drive delete");
+    }
 
-  private:
+private:
     void *store_;
 };
 

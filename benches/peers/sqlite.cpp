@@ -7,18 +7,21 @@
 namespace {
 
 class Sqlite : public Store {
-  public:
+public:
     Sqlite(const std::string &directory, Dataset dataset) {
         const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
         const std::string setup =
-            std::string("PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; PRAGMA mmap_size=2000000000;"
-                        "PRAGMA cache_size=-1000000;"
-                        "CREATE TABLE IF NOT EXISTS cache(key BLOB PRIMARY KEY, expires INTEGER, value BLOB)") +
+            std::string(
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=OFF; PRAGMA mmap_size=2000000000;"
+                "PRAGMA cache_size=-1000000;"
+                "CREATE TABLE IF NOT EXISTS cache(key BLOB PRIMARY KEY, expires INTEGER, value "
+                "BLOB)") +
             (dataset.value_len <= 200 ? " WITHOUT ROWID" : "");
         require(sqlite3_open_v2((directory + "/db").c_str(), &db_, flags, nullptr) == SQLITE_OK &&
                     sqlite3_exec(db_, setup.c_str(), nullptr, nullptr, nullptr) == SQLITE_OK,
                 "open SQLite");
-        write_ = prepare("INSERT INTO cache VALUES(?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires = ?2, value = ?3");
+        write_ = prepare("INSERT INTO cache VALUES(?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires = "
+                         "?2, value = ?3");
         read_ = prepare("SELECT expires, value FROM cache WHERE key = ?1");
         remove_ = prepare("DELETE FROM cache WHERE key = ?1");
         begin_ = prepare("BEGIN");
@@ -40,7 +43,8 @@ class Sqlite : public Store {
 
     bool read(const char *key, char *out) override {
         sqlite3_bind_blob(read_, 1, key, kKeyLen, SQLITE_STATIC);
-        const bool hit = sqlite3_step(read_) == SQLITE_ROW && is_live(sqlite3_column_int64(read_, 0));
+        const bool hit =
+            sqlite3_step(read_) == SQLITE_ROW && is_live(sqlite3_column_int64(read_, 0));
         if (hit) {
             const void *value = sqlite3_column_blob(read_, 1);
             std::memcpy(out, value, static_cast<size_t>(sqlite3_column_bytes(read_, 1)));
@@ -61,10 +65,12 @@ class Sqlite : public Store {
         run(remove_);
     }
 
-  private:
+private:
     sqlite3_stmt *prepare(const char *sql) {
         sqlite3_stmt *statement = nullptr;
-        require(sqlite3_prepare_v3(db_, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr) == SQLITE_OK, sql);
+        require(sqlite3_prepare_v3(db_, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, nullptr) ==
+                    SQLITE_OK,
+                sql);
         return statement;
     }
 

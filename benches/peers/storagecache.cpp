@@ -7,7 +7,7 @@
 namespace {
 
 class Storagecache : public Store {
-  public:
+public:
     Storagecache(const std::string &directory, uint64_t cap) {
         sc_options options{};
         options.size = sizeof options;
@@ -17,7 +17,8 @@ class Storagecache : public Store {
     ~Storagecache() override { sc_close(cache_); }
 
     void write(const char *key, std::string_view value, int64_t ttl_ms) override {
-        require(sc_write_ttl(cache_, key, kKeyLen, value.data(), value.size(), ttl_ms) == SC_OK, "sc_write_ttl");
+        require(sc_write_ttl(cache_, key, kKeyLen, value.data(), value.size(), ttl_ms) == SC_OK,
+                "sc_write_ttl");
     }
 
     bool read(const char *key, char *out) override {
@@ -25,7 +26,9 @@ class Storagecache : public Store {
         return sc_read_into(cache_, key, kKeyLen, out, size_t{1} << 20, &len) == SC_OK;
     }
 
-    void remove(const char *key) override { require(sc_delete(cache_, key, kKeyLen) == SC_OK, "sc_delete"); }
+    void remove(const char *key) override {
+        require(sc_delete(cache_, key, kKeyLen) == SC_OK, "sc_delete");
+    }
 
     size_t read_batch(const char *keys, char * /*out*/) override {
         for (size_t i = 0; i < kBatch; i++) {
@@ -40,7 +43,7 @@ class Storagecache : public Store {
         return hits;
     }
 
-  private:
+private:
     sc_cache *cache_ = nullptr;
     std::array<sc_bytes, kBatch> keys_{};
     std::array<sc_value, kBatch> values_{};

@@ -22,7 +22,7 @@ struct Dataset {
 };
 
 class Store {
-  public:
+public:
     Store() = default;
     Store(const Store &) = delete;
     Store &operator=(const Store &) = delete;

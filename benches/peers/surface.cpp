@@ -12,7 +12,9 @@ constexpr const char *kWhole = "Whole store, 1,000,000 x 100 B";
 
 using Blobs = std::unordered_map<std::string, std::string>;
 
-std::string text(const uint8_t *bytes, size_t len) { return {reinterpret_cast<const char *>(bytes), len}; }
+std::string text(const uint8_t *bytes, size_t len) {
+    return {reinterpret_cast<const char *>(bytes), len};
+}
 
 Handle open_host_storage(Blobs &blobs) {
     sc_storage table{};
@@ -22,11 +24,14 @@ Handle open_host_storage(Blobs &blobs) {
         const std::string &blob = static_cast<Blobs *>(ctx)->at(text(key, key_len));
         return sc_reply_value(reply, blob.data(), blob.size());
     };
-    table.set = [](void *ctx, const uint8_t *key, size_t key_len, const uint8_t *blob, size_t blob_len, sc_reply *) {
+    table.set = [](void *ctx, const uint8_t *key, size_t key_len, const uint8_t *blob,
+                   size_t blob_len, sc_reply *) {
         (*static_cast<Blobs *>(ctx))[text(key, key_len)] = text(blob, blob_len);
         return sc_status{SC_OK};
     };
-    table.del = table.list = [](void *, const uint8_t *, size_t, sc_reply *) { return sc_status{SC_UNSUPPORTED}; };
+    table.del = table.list = [](void *, const uint8_t *, size_t, sc_reply *) {
+        return sc_status{SC_UNSUPPORTED};
+    };
     sc_cache *cache = nullptr;
     ok(sc_open_storage(&table, nullptr, &cache));
     return {cache, sc_close};
@@ -35,7 +40,8 @@ Handle open_host_storage(Blobs &blobs) {
 void time_calls(const Settings &settings, const Keys &all, const Keys &keys, Results &results) {
     const Scratch scratch(settings);
     const auto add = [&](const std::string &name, auto call) {
-        results.add(name, kCall, time_each(keys.size(), kUnlimited, [&](size_t i) { call(keys[i]); }));
+        results.add(name, kCall,
+                    time_each(keys.size(), kUnlimited, [&](size_t i) { call(keys[i]); }));
     };
     const auto add_handed_over = [&](const char *name, auto call) {
         add(name, [&](const char *key) {
@@ -62,16 +68,29 @@ void time_calls(const Settings &settings, const Keys &all, const Keys &keys, Res
     sc_entry_info info{};
     info.size = sizeof info;
     int64_t number = 0;
-    add_handed_over("sc_read_ttl and release", [&](const char *key, sc_value *out) { return sc_read_ttl(cache, key, kKeyLen, out); });
-    add_handed_over("sc_wrap, a hit", [&](const char *key, sc_value *out) { return sc_wrap(cache, key, kKeyLen, kHourMs, nullptr, never_load, nullptr, out); });
+    add_handed_over("sc_read_ttl and release", [&](const char *key, sc_value *out) {
+        return sc_read_ttl(cache, key, kKeyLen, out);
+    });
+    add_handed_over("sc_wrap, a hit", [&](const char *key, sc_value *out) {
+        return sc_wrap(cache, key, kKeyLen, kHourMs, nullptr, never_load, nullptr, out);
+    });
     add("sc_has", [&](const char *key) { ok(sc_has(cache, key, kKeyLen)); });
     add("sc_info", [&](const char *key) { ok(sc_info(cache, key, kKeyLen, &info)); });
     add("sc_touch", [&](const char *key) { ok(sc_touch(cache, key, kKeyLen, kHourMs)); });
-    add("sc_incr", [&](const char *key) { ok(sc_incr(cache, key + 1, kKeyLen - 1, 1, kHourMs, &number)); });
-    add("sc_typed_write_bytes", [&](const char *key) { ok(sc_typed_write_bytes(cache, key, kKeyLen, kValue.data(), kValue.size(), 3600)); });
-    add_handed_over("sc_typed_read_bytes", [&](const char *key, sc_value *out) { return sc_typed_read_bytes(cache, key, kKeyLen, out); });
-    add("sc_raw_write", [&](const char *key) { ok(sc_raw_write(cache, key, kKeyLen, kValue.data(), kValue.size())); });
-    add_handed_over("sc_raw_read", [&](const char *key, sc_value *out) { return sc_raw_read(cache, key, kKeyLen, out); });
+    add("sc_incr",
+        [&](const char *key) { ok(sc_incr(cache, key + 1, kKeyLen - 1, 1, kHourMs, &number)); });
+    add("sc_typed_write_bytes", [&](const char *key) {
+        ok(sc_typed_write_bytes(cache, key, kKeyLen, kValue.data(), kValue.size(), 3600));
+    });
+    add_handed_over("sc_typed_read_bytes", [&](const char *key, sc_value *out) {
+        return sc_typed_read_bytes(cache, key, kKeyLen, out);
+    });
+    add("sc_raw_write", [&](const char *key) {
+        ok(sc_raw_write(cache, key, kKeyLen, kValue.data(), kValue.size()));
+    });
+    add_handed_over("sc_raw_read", [&](const char *key, sc_value *out) {
+        return sc_raw_read(cache, key, kKeyLen, out);
+    });
 }
 
 void time_whole_store(const Settings &settings, const Keys &keys, Results &results) {
@@ -81,16 +100,22 @@ void time_whole_store(const Settings &settings, const Keys &keys, Results &resul
     sc_cache *cache = handle.get();
     fill(cache, keys);
     const auto add_for_each = [&](const std::string &name, auto call) {
-        results.add(name + ", for each entry", kWhole, time_once(call) / static_cast<double>(keys.size()));
+        results.add(name + ", for each entry", kWhole,
+                    time_once(call) / static_cast<double>(keys.size()));
     };
     sc_verify_report report{};
     report.size = sizeof report;
-    add_for_each("sc_keys", [&] { ok(sc_keys(cache, nullptr, 0, [](void *, const uint8_t *, size_t) { return 0; }, nullptr)); });
+    add_for_each("sc_keys", [&] {
+        ok(sc_keys(
+            cache, nullptr, 0, [](void *, const uint8_t *, size_t) { return 0; }, nullptr));
+    });
     add_for_each("sc_verify", [&] { ok(sc_verify(cache, &report)); });
-    // A copy is rebuilt like a store after a reboot, and its pages are as clean, though not as cold.
+    // A copy is rebuilt like a store after a reboot, and its pages are as clean, though not as
+    // cold.
     std::filesystem::copy_file(path, path + "-copy");
     sync();
-    add_for_each("rebuild at open", [&] { read_one(open_handle(path + "-copy", "large").get(), keys[0]); });
+    add_for_each("rebuild at open",
+                 [&] { read_one(open_handle(path + "-copy", "large").get(), keys[0]); });
     for (size_t i = 0; i < keys.size(); i += 2) {
         ok(sc_delete(cache, keys[i], kKeyLen));
     }
@@ -101,8 +126,10 @@ void time_whole_store(const Settings &settings, const Keys &keys, Results &resul
     for (size_t i = 0; i < 10; i++) {
         write_one(small.get(), keys[i]);
     }
-    results.add("sc_clear_ns, 10 entries", kWhole, time_once([&] { ok(sc_clear_ns(cache, "small")); }));
-    results.add("sc_clear_ns, 1,000,000 entries", kWhole, time_once([&] { ok(sc_clear_ns(cache, "large")); }));
+    results.add("sc_clear_ns, 10 entries", kWhole,
+                time_once([&] { ok(sc_clear_ns(cache, "small")); }));
+    results.add("sc_clear_ns, 1,000,000 entries", kWhole,
+                time_once([&] { ok(sc_clear_ns(cache, "large")); }));
 }
 
 } // namespace

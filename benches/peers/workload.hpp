@@ -28,10 +28,11 @@ using Random = std::mt19937_64;
 
 // Keys end to end, in the order of use, so that fetching the next costs every store nothing.
 class Keys {
-  public:
+public:
     Keys(uint64_t seed, const std::vector<size_t> &numbers) : bytes_(numbers.size() * kKeyLen + 1) {
         for (size_t i = 0; i < numbers.size(); i++) {
-            const unsigned long long scrambled = (numbers[i] + (seed << 32)) * 0x9e3779b97f4a7c15ULL;
+            const unsigned long long scrambled =
+                (numbers[i] + (seed << 32)) * 0x9e3779b97f4a7c15ULL;
             (void)std::snprintf(&bytes_[i * kKeyLen], kKeyLen + 1, "session:%016llx", scrambled);
         }
     }
@@ -53,7 +54,7 @@ class Keys {
     [[nodiscard]] size_t size() const { return bytes_.size() / kKeyLen; }
     const char *operator[](size_t index) const { return &bytes_[index * kKeyLen]; }
 
-  private:
+private:
     std::vector<char> bytes_;
 };
 
@@ -64,7 +65,7 @@ inline std::string random_bytes(Random &random, size_t len) {
 }
 
 class Scratch {
-  public:
+public:
     explicit Scratch(const Settings &settings) : path_(settings.directory + "/bench-XXXXXX") {
         require(mkdtemp(path_.data()) != nullptr, "mkdtemp");
     }
@@ -77,18 +78,21 @@ class Scratch {
 
     [[nodiscard]] const std::string &path() const { return path_; }
 
-  private:
+private:
     std::string path_;
 };
 
 inline double now_ns() {
-    return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return std::chrono::duration<double, std::nano>(
+               std::chrono::steady_clock::now().time_since_epoch())
+        .count();
 }
 
 constexpr double kUnlimited = 1e18;
 
 // Nanoseconds for each of `count` calls, or for as many as fit in the limit.
-template <typename Call> double time_each(size_t count, double limit_ns, Call call) {
+template <typename Call>
+double time_each(size_t count, double limit_ns, Call call) {
     const double start = now_ns();
     const size_t stride = std::clamp<size_t>(count / 64, 1, 4096);
     size_t done = 0;
@@ -100,7 +104,8 @@ template <typename Call> double time_each(size_t count, double limit_ns, Call ca
     return (now_ns() - start) / static_cast<double>(done);
 }
 
-template <typename Call> double time_once(Call call) {
+template <typename Call>
+double time_once(Call call) {
     const double start = now_ns();
     call();
     return now_ns() - start;

@@ -3,13 +3,13 @@
 use super::boundary::{array, array_mut, bytes, guard, required};
 use super::handle::sc_cache;
 use super::status::{SC_OK, found_status, lookup_status, sc_status, status_of};
-use super::value::sc_value;
+use super::value::{Shared, sc_value};
 use crate::cache::Cache;
 use crate::error::Result;
+use crate::outcome::Lookup;
 use crate::ttl::Ttl;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 
 /// Bytes that the caller lends for one call.
 #[repr(C)]
@@ -52,10 +52,12 @@ pub unsafe extern "C" fn sc_read_many(
         run_batch(cache, count, statuses, |cache| {
             let values = values?;
             let batch = cache.read_many(&key_list(keys, count)?);
-            let shared = Arc::new(batch.values);
+            let hits =
+                batch.outcomes.iter().filter(|found| matches!(found, Ok(Lookup::Hit(_)))).count();
+            let shared = Shared::new(batch.values, hits);
             Ok(batch.outcomes.into_iter().zip(values).map(move |(found, value)| {
                 Ok(lookup_status(found?.map(|place| {
-                    value.write(sc_value::sharing(&shared, place));
+                    value.write(sc_value::sharing(shared, place));
                 })))
             }))
         })

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 
 /// Bytes that the library allocated. They stay valid and unchanged until `sc_value_release`,
 /// whatever is written, evicted or closed meanwhile. They are not NUL-terminated.
@@ -24,7 +24,7 @@ pub struct sc_value {
     pub owner: *mut c_void,
 }
 
-// `owner` is either an `Arc` that the values of one batch share, or, with its lowest bit set, the
+// `owner` is either the `Shared` of the values of one batch, or, with its lowest bit set, the
 // capacity of the vector at `data`. The second form spares a single read a second allocation.
 impl sc_value {
     #[inline(always)]
@@ -39,9 +39,27 @@ impl sc_value {
         Self { data: bytes.as_mut_ptr(), len: bytes.len(), owner }
     }
 
-    pub(super) fn sharing(bytes: &Arc<Vec<u8>>, place: Range<usize>) -> Self {
-        let owner = Arc::into_raw(bytes.clone()).cast_mut().cast();
-        Self { len: place.len(), data: bytes[place].as_ptr(), owner }
+    /// One of the `Shared::new` values of a batch.
+    pub(super) unsafe fn sharing(shared: *mut Shared, place: Range<usize>) -> Self {
+        // SAFETY: it lives until this value, among others, is released.
+        let bytes = unsafe { &(&(*shared).bytes)[place] };
+        Self { data: bytes.as_ptr(), len: bytes.len(), owner: shared.cast() }
+    }
+}
+
+/// The bytes of a batch's values. Unlike an `Arc`, it starts with all its owners counted.
+pub(super) struct Shared {
+    unreleased: AtomicUsize,
+    bytes: Vec<u8>,
+}
+
+impl Shared {
+    /// NULL if there are no values.
+    pub(super) fn new(bytes: Vec<u8>, values: usize) -> *mut Self {
+        match values {
+            0 => ptr::null_mut(),
+            _ => Box::into_raw(Box::new(Self { unreleased: AtomicUsize::new(values), bytes })),
+        }
     }
 }
 
@@ -54,8 +72,9 @@ pub unsafe extern "C" fn sc_value_release(value: *mut sc_value) {
         let sc_value { data, owner, .. } = std::mem::replace(value, sc_value::none());
         if owner.addr() & 1 == 1 {
             drop(Vec::from_raw_parts(data.cast_mut(), 0, owner.addr() >> 1));
-        } else if !owner.is_null() {
-            drop(Arc::from_raw(owner.cast::<Vec<u8>>()));
+        } else if !owner.is_null() && (*owner.cast::<Shared>()).unreleased.fetch_sub(1, AcqRel) == 1
+        {
+            drop(Box::from_raw(owner.cast::<Shared>()));
         }
     }
 }

@@ -53,6 +53,7 @@ pub struct Key<'a> {
 
 impl Key<'_> {
     /// The same key and namespace in another space.
+    #[inline(always)]
     pub fn in_space(&self, space: Space) -> Self {
         Self { space, ..*self }
     }

@@ -1,11 +1,12 @@
 //! Key hashes and checksums, keyed by the store's random seed.
 
-use crc_fast::{CrcAlgorithm, Digest};
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline};
 
+/// Values are summed in blocks of this size, each while it is still in the nearest cache.
+pub const BLOCK: usize = 4096;
 /// Values up to this long are summed with rapidhash, which starts fastest; longer ones with
-/// CRC-32C, which runs fastest and can be fed in pieces.
-pub const SHORT_VALUE: usize = 256;
+/// CRC-32C, which runs fastest.
+const SHORT_VALUE: usize = 256;
 
 /// Folds two words into one in which every bit depends on both.
 #[inline(always)]
@@ -17,7 +18,7 @@ pub fn mix(left: u64, right: u64) -> u64 {
 
 /// A checksum for metadata, which has to work before any seed is known.
 pub fn unkeyed(bytes: &[u8]) -> u64 {
-    crc_fast::crc64_nvme(bytes)
+    crc32c(bytes)
 }
 
 pub struct Hasher {
@@ -51,16 +52,26 @@ impl Hasher {
 
     #[inline(always)]
     pub fn value_sum(&self, value: &[u8]) -> u64 {
-        if value.len() <= SHORT_VALUE { self.digest(value) } else { crc32c(value) }
+        if value.len() <= SHORT_VALUE {
+            return self.digest(value);
+        }
+        value.chunks(BLOCK).fold(0, add_block)
+    }
+
+    /// The same sum for a value of `len` bytes, of which `sum` covers those before `block`.
+    #[inline(always)]
+    pub fn sum_block(&self, len: usize, sum: u64, block: &[u8]) -> u64 {
+        if len <= SHORT_VALUE { self.digest(block) } else { add_block(sum, block) }
     }
 }
 
 #[inline(never)]
-fn crc32c(value: &[u8]) -> u64 {
-    crc_fast::crc32_iscsi(value).into()
+fn add_block(sum: u64, block: &[u8]) -> u64 {
+    mix(sum, crc32c(block))
 }
 
-/// The sum of a long value, fed in pieces.
-pub fn long_value_sum() -> Digest {
-    Digest::new(CrcAlgorithm::Crc32Iscsi)
+/// The only function of its crate that is called, since any other links 700 KB of tables.
+#[inline(never)]
+fn crc32c(bytes: &[u8]) -> u64 {
+    crc_fast::crc32_iscsi(bytes).into()
 }

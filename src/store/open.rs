@@ -14,6 +14,7 @@ use crate::limits::{DEFAULT_CAP, MAX_CAP, MIN_CAP};
 use crate::options::{Durability, Options};
 use crate::sys::presence::Presence;
 use crate::sys::{self, file};
+use rapidhash::v3::rapidhash_v3;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -299,7 +300,7 @@ fn boot() -> u64 {
     match BOOT.get() {
         Some(&boot) => boot,
         None => {
-            file::boot_id().map_or(UNKNOWN_BOOT, |id| *BOOT.get_or_init(|| hash::unkeyed(&id) | 2))
+            file::boot_id().map_or(UNKNOWN_BOOT, |id| *BOOT.get_or_init(|| rapidhash_v3(&id) | 2))
         }
     }
 }
@@ -309,5 +310,5 @@ fn identity(metadata: &Metadata) -> u64 {
     let created =
         metadata.created().ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     let words = [metadata.dev(), metadata.ino(), created.unwrap_or_default().as_nanos() as u64];
-    hash::unkeyed(words.map(u64::to_le_bytes).as_flattened())
+    rapidhash_v3(words.map(u64::to_le_bytes).as_flattened())
 }

@@ -48,7 +48,7 @@ impl DataStore {
         let found = check_key(key)
             .and_then(|()| {
                 self.get(
-                    &self.key(space, None, key),
+                    self.key(space, None, key),
                     Reading::Value(&mut Output::vector(&mut value)),
                 )
             })

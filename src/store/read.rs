@@ -11,10 +11,13 @@ use crate::format::header::EntryHeader;
 use crate::outcome::Lookup;
 use crate::sys::output::Output;
 
-/// After this many lost races, a reader takes the lock whenever it finds it free.
+/// Once in this many lost races, a reader takes the lock if it is free.
 const PATIENCE: u32 = 8;
 /// What is fetched of a record before its length is known.
 const FIRST_FETCH: usize = 256;
+
+/// Shards that fit a second-level cache.
+const SMALL_INDEX: usize = 48;
 
 /// A live entry.
 #[derive(Clone, Copy)]
@@ -49,22 +52,17 @@ enum Seen {
 }
 
 impl DataStore {
-    /// Reads an entry, by the store's clock.
+    /// Reads a value, by the store's clock. Only the first attempt is inlined.
     #[inline(always)]
-    pub(crate) fn get(&self, key: &Key<'_>, mut reading: Reading<'_, '_>) -> Result<Lookup<Found>> {
-        match self.attempt(key, &mut reading, |header| self.clock.has_expired(header)) {
-            Ok(Attempt::Found(Seen::Live(found, place))) => Ok(self.hit(found, place, &reading)),
+    pub(crate) fn get_value(&self, key: &Key<'_>, out: &mut Output<'_>) -> Result<Lookup<()>> {
+        match self.attempt(key, &mut Reading::Value(out), true) {
+            Ok(Attempt::Found(Seen::Live(_, place))) => {
+                self.note_use(place);
+                Ok(Lookup::Hit(()))
+            }
             Ok(Attempt::Absent) => Ok(Lookup::Missing),
-            _ => self.get_slowly(*key, reading),
+            _ => Ok(self.get(*key, Reading::Value(out))?.map(drop)),
         }
-    }
-
-    #[inline(always)]
-    fn hit(&self, found: Found, place: Place, reading: &Reading<'_, '_>) -> Lookup<Found> {
-        if let Reading::Value(_) = reading {
-            self.note_use(place);
-        }
-        Lookup::Hit(found)
     }
 
     #[inline(always)]
@@ -75,48 +73,42 @@ impl DataStore {
         }
     }
 
-    #[cold]
+    /// Reads an entry, by the store's clock.
     #[inline(never)]
-    fn get_slowly(&self, key: Key<'_>, mut reading: Reading<'_, '_>) -> Result<Lookup<Found>> {
-        let (key, mut attempt, mut attempts, mut rebuilds) = (&key, Ok(Attempt::Stale), 0, 0);
+    pub(crate) fn get(&self, key: Key<'_>, mut reading: Reading<'_, '_>) -> Result<Lookup<Found>> {
+        let (mut lost_races, mut rebuilds) = (0u32, 0);
         loop {
-            if let (Reading::Value(out), false) =
-                (&mut reading, matches!(attempt, Ok(Attempt::Found(Seen::Live(..)))))
+            // The clock may call back in, so it is not asked under the lock.
+            let lock = (lost_races % PATIENCE == PATIENCE - 1).then(|| self.try_lock()).flatten();
+            let expiry_checked = lock.is_none();
+            let attempt = self.attempt(&key, &mut reading, expiry_checked);
+            drop(lock);
+            if let Ok(Attempt::Found(Seen::Live(found, place))) = attempt
+                && (expiry_checked || !self.clock.has_expired(&found.header))
             {
+                if let Reading::Value(_) = reading {
+                    self.note_use(place);
+                }
+                return Ok(Lookup::Hit(found));
+            }
+            if let Reading::Value(out) = &mut reading {
                 out.discard();
             }
             match attempt {
-                Ok(Attempt::Found(Seen::Live(found, place))) => {
-                    return Ok(self.hit(found, place, &reading));
-                }
                 Ok(Attempt::Found(Seen::Refused(error))) => return Err(error),
                 Ok(Attempt::Found(Seen::Expired(record))) => {
                     if let Reading::Value(_) = reading {
-                        self.evict_expired(key, &record);
+                        self.evict_expired(&key, &record);
                     }
                     return Ok(Lookup::Expired);
                 }
                 Ok(Attempt::Absent) => return Ok(Lookup::Missing),
                 Ok(Attempt::Damaged) => return fail!(EntryCorrupt, "the entry fails its checksum"),
-                Ok(Attempt::Stale) => attempts = PATIENCE.min(attempts + 1),
+                Ok(Attempt::Stale | Attempt::Found(Seen::Live(..))) => {
+                    lost_races = lost_races.wrapping_add(1)
+                }
                 Err(error) => self.await_rebuild(error, &mut rebuilds)?,
             }
-            attempt = match (attempts == PATIENCE).then(|| self.try_lock()).flatten() {
-                None => self.attempt(key, &mut reading, |header| self.clock.has_expired(header)),
-                Some(writer) => {
-                    let attempt = self.attempt(key, &mut reading, |_| false);
-                    drop(writer);
-                    match attempt {
-                        Ok(Attempt::Found(Seen::Live(found, _)))
-                            if self.clock.has_expired(&found.header) =>
-                        {
-                            Ok(Attempt::Stale)
-                        }
-                        attempt => attempt,
-                    }
-                }
-            };
-            attempts %= PATIENCE;
         }
     }
 
@@ -145,7 +137,7 @@ impl DataStore {
         &self,
         key: &Key<'_>,
         reading: &mut Reading<'_, '_>,
-        has_expired: impl Fn(&EntryHeader) -> bool,
+        check_expiry: bool,
     ) -> Result<Attempt<Seen>> {
         let Some(scope) = self.scope(key)? else { return Ok(Attempt::Absent) };
         let placement = self.hasher.placement(key.space.hash(scope, key.digest));
@@ -156,7 +148,7 @@ impl DataStore {
                 let Some((front, mut body)) = self.match_key(record, key, scope)? else {
                     return Some(None);
                 };
-                if has_expired(&front.header) {
+                if check_expiry && self.clock.has_expired(&front.header) {
                     return Some(Some(Seen::Expired(*record)));
                 }
                 let len = record.form().value_len();
@@ -231,6 +223,7 @@ impl DataStore {
         is_current: impl Fn() -> bool,
         mut examine: impl FnMut(&Record, Place) -> Option<Option<T>>,
     ) -> Attempt<T> {
+        self.map.prefetch(shard.home(tag) + 40);
         let (mut probe, mut damaged) = (Probe::new(&self.map, shard, tag), false);
         for (at, slot) in probe.by_ref() {
             self.map.prefetch_range(slot.record_at() + 64, FIRST_FETCH - 64);
@@ -264,15 +257,24 @@ impl DataStore {
         self.prefetch_place(self.guess_placement(key));
     }
 
+    /// Whether slots are likely to be in the processor's cache, though records may not be.
+    #[inline(always)]
+    pub(crate) fn has_small_index(&self) -> bool {
+        self.shape().count() <= SMALL_INDEX
+    }
+
     /// Starts fetching a key's record. It pays once the slot has arrived.
     #[inline(always)]
-    pub(crate) fn prefetch_record(&self, key: &Key<'_>) {
+    pub(crate) fn prefetch_record(&self, key: &Key<'_>, with_value: bool) {
         let placement = self.guess_placement(key);
         let shard = self.shard(self.shape(), placement);
         if let Some((_, slot)) =
             shard.and_then(|shard| Probe::new(&self.map, shard, tag(placement)).next())
         {
-            self.map.prefetch_range(slot.record_at(), FIRST_FETCH);
+            self.map.prefetch_range(
+                slot.record_at(),
+                if with_value { FIRST_FETCH } else { FIRST_FETCH / 2 },
+            );
         }
     }
 

@@ -4,6 +4,7 @@
 //! over. It kills every record that it does not index.
 
 use super::entry::Space;
+use super::hash::BLOCK;
 use super::index::{SLOTS_PER_SHARD, Slot, tag};
 use super::layout::control::{self, DAMAGED, EPOCHS, HEADS, INTERRUPTED, SEGMENTS, SERIAL};
 use super::layout::{Column, SEGMENT, Segment, segments_within};
@@ -115,8 +116,7 @@ impl Writer<'_> {
     /// Kills the records that are torn or damaged, and marks the segments that the rest need.
     fn check_records(self) -> Census {
         self.data_segments().for_each(|segment| self.map.store(segment.field(Column::Live), 0));
-        let (mut census, mut key, mut scratch) =
-            (Census::default(), Vec::new(), Box::new([0; SEGMENT]));
+        let (mut census, mut key, mut scratch) = (Census::default(), Vec::new(), [0; BLOCK]);
         for (segment, stream) in self.log_segments() {
             let mark = if stream == Stream::Raw { NEEDED_BY_RAW } else { NEEDED };
             for record in self.scan_all(segment) {

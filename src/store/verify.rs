@@ -2,11 +2,12 @@
 
 use super::DataStore;
 use super::entry::Space;
+use super::hash::BLOCK;
 use super::index::{Shape, Shard, Slot, position, tag};
+use super::layout::Segment;
 use super::layout::control::{
     DAMAGED, ENTRIES, FREE_SEGMENTS, LEASES, ORPHAN_BYTES, PROGRESS, RAW_ENTRIES, SLOTS_USED,
 };
-use super::layout::{SEGMENT, Segment};
 use super::lock::Writer;
 use super::log::{Record, Role, Stream};
 use super::write::Membership;
@@ -22,7 +23,7 @@ struct Check {
     /// What each count in the control page should be.
     counts: BTreeMap<usize, u64>,
     key: Vec<u8>,
-    scratch: Box<[u8; SEGMENT]>,
+    scratch: [u8; BLOCK],
 }
 
 impl DataStore {
@@ -38,7 +39,7 @@ impl DataStore {
                 .map(|at| (at, 0))
                 .collect(),
             key: Vec::new(),
-            scratch: Box::new([0; SEGMENT]),
+            scratch: [0; BLOCK],
         };
         check.report.damaged_metadata = self.take_mended() + self.map.load(DAMAGED).min(1);
         // The counts add up only if nobody else writes meanwhile.

@@ -39,7 +39,6 @@ impl Located {
 
 impl Writer<'_> {
     /// The entry under a key, expired or not.
-    #[inline(always)]
     pub fn locate(self, key: &Key<'_>) -> Result<Option<Located>> {
         let (scope, membership) = match key.namespace {
             None => (key.space.default_scope(), Membership::None),
@@ -114,7 +113,6 @@ impl Writer<'_> {
         let header =
             if key.space.has_header() { payload.header.encode() } else { [0; EntryHeader::LEN] };
         let mut record = Record::unplaced(form, Front::new(form, hash, &header).sum, payload.sum);
-        let (place, old) = self.find_key(key, scope)?;
         self.append(
             stream,
             &mut record,
@@ -131,6 +129,8 @@ impl Writer<'_> {
         )?;
         self.occupy(stream, &record, &payload.header)?;
 
+        // Only now, when the fetch of the slot or the old record has had the most time.
+        let (place, old) = self.find_key(key, scope)?;
         let placement = self.hasher.placement(hash);
         let Some((old, _)) = old else {
             self.count_in(&record, namespace_at);
@@ -184,7 +184,6 @@ impl Writer<'_> {
     }
 
     /// Removes any record but a namespace's, and its namespace if that is now empty.
-    #[inline(always)]
     pub(super) fn unlink(self, located: &Located) -> Result<()> {
         let record = &located.record;
         self.count_out(record, located.membership)?;

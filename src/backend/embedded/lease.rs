@@ -37,7 +37,7 @@ pub fn acquire<'a>(
     let (store, lease_key) = (&backend.store, key.in_space(Space::Lease));
     // Those who wait, or serve a stale value, learn that without the lock.
     let mut seen = Vec::new();
-    if let Ok(found) = store.get(&lease_key, Reading::Value(&mut Output::vector(&mut seen)))
+    if let Ok(found) = store.get(lease_key, Reading::Value(&mut Output::vector(&mut seen)))
         && found.hit().is_some()
         && is_alive(store, &seen)?
     {

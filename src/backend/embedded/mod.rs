@@ -13,7 +13,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Keys whose memory fetches overlap.
-const BATCH: usize = 32;
+const BATCH: usize = 64;
+const LIKELY_VALUE_LEN: usize = 128;
 
 pub struct EmbeddedBackend {
     store: Arc<DataStore>,
@@ -38,15 +39,17 @@ impl EmbeddedBackend {
         Ok(payload)
     }
 
-    #[inline(always)]
+    // These two restate the key's space, so that each is compiled once, for cache entries alone.
+    #[inline(never)]
     fn read_key(&self, key: &Key<'_>, out: &mut Output<'_>) -> Result<Lookup<()>> {
-        Ok(self.store.get(key, Reading::Value(out))?.map(drop))
+        self.store.get_value(&key.in_space(Space::Cache), out)
     }
 
     #[inline(never)]
     fn write_key(&self, key: &Key<'_>, entry: &NewEntry<'_>) -> Result<()> {
-        let payload = self.payload(entry)?;
-        self.store.change(
+        let (store, key, payload) =
+            (&*self.store, &key.in_space(Space::Cache), self.payload(entry)?);
+        store.change(
             #[inline(always)]
             |writer| {
                 lease::revoke(writer, key)?;
@@ -55,12 +58,26 @@ impl EmbeddedBackend {
         )
     }
 
+    #[inline(never)]
     fn delete_key(&self, key: &Key<'_>) -> Result<bool> {
         let deleted = self.store.change(|writer| {
             lease::revoke(writer, key)?;
             writer.delete(key)
         })?;
         Ok(deleted.is_some_and(|header| !self.store.clock().has_expired(&header)))
+    }
+
+    /// A key that is about to be changed. Its slot and record are two fetches in a row, of which
+    /// the work before the lookup can hide one: the slot's, unless that is likely to be quick.
+    #[inline(always)]
+    fn key_to_change<'a>(&'a self, key: &'a [u8]) -> Key<'a> {
+        let key = self.key(key);
+        if self.store.has_small_index() {
+            self.store.prefetch_record(&key, false);
+        } else {
+            self.store.prefetch_slot(&key);
+        }
+        key
     }
 
     fn describe(&self, found: Lookup<Found>) -> Lookup<EntryInfo> {
@@ -78,8 +95,7 @@ impl EmbeddedBackend {
         key: &[u8],
         mut change: impl FnMut(Writer<'_>, &Key<'_>, Option<Located>, u64) -> Result<T>,
     ) -> Result<T> {
-        let key = self.key(key);
-        self.store.prefetch_slot(&key);
+        let key = self.key_to_change(key);
         let now_ms = self.store.clock().now_ms();
         self.store.change(|writer| change(writer, &key, live(writer, &key, now_ms)?, now_ms))
     }
@@ -101,7 +117,7 @@ impl EmbeddedBackend {
                     .map(|item| self.key(key_of(item)))
                     .inspect(|key| self.store.prefetch_slot(key)),
             );
-            keys.iter().for_each(|key| self.store.prefetch_record(key));
+            keys.iter().for_each(|key| self.store.prefetch_record(key, true));
             outcomes.extend(keys.iter().zip(items).map(|(key, item)| each(key, item)));
         }
         outcomes
@@ -145,27 +161,23 @@ impl Backend for EmbeddedBackend {
     }
 
     fn read_with_info(&self, key: &[u8], out: &mut Output<'_>) -> Result<Lookup<EntryInfo>> {
-        Ok(self.describe(self.store.get(&self.key(key), Reading::Value(out))?))
+        Ok(self.describe(self.store.get(self.key(key), Reading::Value(out))?))
     }
 
     fn info(&self, key: &[u8]) -> Result<Option<EntryInfo>> {
-        Ok(self.describe(self.store.get(&self.key(key), Reading::Front)?).hit())
+        Ok(self.describe(self.store.get(self.key(key), Reading::Front)?).hit())
     }
 
     fn has(&self, key: &[u8]) -> Result<bool> {
-        Ok(self.store.get(&self.key(key), Reading::Front)?.hit().is_some())
+        Ok(self.store.get(self.key(key), Reading::Front)?.hit().is_some())
     }
 
     fn write(&self, entry: &NewEntry<'_>) -> Result<()> {
-        let key = self.key(entry.key);
-        self.store.prefetch_slot(&key);
-        self.write_key(&key, entry)
+        self.write_key(&self.key_to_change(entry.key), entry)
     }
 
     fn delete(&self, key: &[u8]) -> Result<bool> {
-        let key = self.key(key);
-        self.store.prefetch_slot(&key);
-        self.delete_key(&key)
+        self.delete_key(&self.key_to_change(key))
     }
 
     fn clear(&self) -> Result<()> {
@@ -231,6 +243,8 @@ impl Backend for EmbeddedBackend {
     }
 
     fn read_many(&self, keys: &[&[u8]], values: &mut Vec<u8>) -> Vec<Result<Lookup<Range<usize>>>> {
+        // Small values then need no growing. If this much is not to be had, each read reports that.
+        let _ = values.try_reserve(keys.len().min(BATCH * 8) * LIKELY_VALUE_LEN);
         self.batch(keys, |key| key, |key, _| append_to(values, |out| self.read_key(key, out)))
     }
 

@@ -5,7 +5,7 @@ use crate::format::header::EntryHeader;
 use crate::format::typed;
 use crate::store::DataStore;
 use crate::store::entry::Space;
-use crate::store::hash::{SHORT_VALUE, long_value_sum, mix};
+use crate::store::hash::{BLOCK, mix};
 use crate::store::layout::{SEGMENT, Segment};
 use crate::sys::output::Output;
 
@@ -145,46 +145,38 @@ impl Body<'_> {
         record.front_matches(front.sum).then_some(front)
     }
 
-    /// Copies the value out, and gives its sum. A long one is summed while each piece is still in
-    /// the nearest cache.
+    /// Copies the value out, and gives the sum of the copy.
     #[inline(always)]
     pub fn read_value(&mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
-        let store = self.store;
-        if let Some(at) = self.whole(len) {
-            store.map.read_to(at, len, out);
-            return Some(store.hasher.value_sum(out.bytes()));
+        if len <= BLOCK.min(self.piece_len) {
+            self.store.map.read_to(self.at, len, out);
+            return Some(self.store.hasher.sum_block(len, 0, out.bytes()));
         }
-        self.read_pieces(len, out)
+        self.read_blocks(len, out)
     }
 
+    /// Memory is the limit here, so each block is summed while the next is being fetched.
     #[inline(never)]
-    fn read_pieces(mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
-        let store = self.store;
-        if len <= SEGMENT {
-            self.pieces(len, |at, part| store.map.read_to(at, part.len(), out))?;
-            return Some(store.hasher.value_sum(out.bytes()));
+    fn read_blocks(mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
+        let (store, mut sum) = (self.store, 0);
+        for start in (0..len).step_by(BLOCK) {
+            let end = len.min(start + BLOCK);
+            self.pieces(end - start, |at, part| store.map.read_to(at, part.len(), out))?;
+            { self }.pieces(BLOCK.min(len - end), |at, part| {
+                store.map.prefetch_range(at, part.len())
+            })?;
+            sum = store.hasher.sum_block(len, sum, &out.bytes()[start..]);
         }
-        let mut sum = long_value_sum();
-        self.pieces(len, |at, part| {
-            store.map.read_to(at, part.len(), out);
-            sum.update(&out.bytes()[part]);
-        })?;
-        Some(sum.finalize())
+        Some(sum)
     }
 
     /// The value's sum, in constant memory.
-    pub fn sum_value(&mut self, len: usize, scratch: &mut [u8; SEGMENT]) -> Option<u64> {
-        let store = self.store;
-        if len <= SHORT_VALUE {
-            self.read(&mut scratch[..len])?;
-            return Some(store.hasher.value_sum(&scratch[..len]));
-        }
-        let mut sum = long_value_sum();
-        self.pieces(len, |at, part| {
-            store.map.read(at, &mut scratch[..part.len()]);
-            sum.update(&scratch[..part.len()]);
-        })?;
-        Some(sum.finalize())
+    fn sum_value(&mut self, len: usize, scratch: &mut [u8; BLOCK]) -> Option<u64> {
+        (0..len.max(1)).step_by(BLOCK).try_fold(0, |sum, start| {
+            let block = &mut scratch[..BLOCK.min(len - start)];
+            self.read(block)?;
+            Some(self.store.hasher.sum_block(len, sum, block))
+        })
     }
 }
 
@@ -205,7 +197,6 @@ impl DataStore {
     }
 
     /// Reads a record's key into `key`, and checks its front. The body is left at the value.
-    #[inline(always)]
     pub(in crate::store) fn open_record(
         &self,
         record: &Record,
@@ -223,7 +214,7 @@ impl DataStore {
         &self,
         record: &Record,
         key: &mut Vec<u8>,
-        scratch: &mut [u8; SEGMENT],
+        scratch: &mut [u8; BLOCK],
     ) -> Option<Front> {
         let (front, mut body) = self.open_record(record, key)?;
         let value_sum = body.sum_value(record.form().value_len(), scratch)?;

@@ -17,7 +17,6 @@ pub struct Scan<'a> {
 impl Iterator for Scan<'_> {
     type Item = Record;
 
-    #[inline(always)]
     fn next(&mut self) -> Option<Record> {
         if self.lead_in != 0
             && let Ok(record) = self.store.sealed_record_at(std::mem::take(&mut self.lead_in))

@@ -193,7 +193,6 @@ impl Writer<'_> {
         }
     }
 
-    #[inline(always)]
     pub(in crate::store) fn located(self, record: Record, front: Front) -> Result<Located> {
         let place = self.slot_of(&record, self.placement_of(&record, front.hash))?;
         let place = place.ok_or_else(|| self.damage("the index"))?;
@@ -220,7 +219,6 @@ impl Writer<'_> {
         Ok(dead)
     }
 
-    #[inline(always)]
     fn drop_record(self, located: &Located) -> Result<()> {
         match located.record.form().space() {
             Space::Namespace => self.remove_namespace(located.record.at),

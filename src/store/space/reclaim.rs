@@ -187,7 +187,8 @@ impl Writer<'_> {
         self.evacuate(victim.segment, victim.stream, search.now_ms).map(|()| true)
     }
 
-    /// Before the file grows: frees a segment if some sampled one is at least half garbage.
+    /// Before the file grows: frees a sampled segment that is mostly garbage. Moving less of it is
+    /// worth a larger file, up to 1.75 times the live data.
     fn reuse_cheaply(self, search: &Search) -> Result<bool> {
         if self.segments() < SMALL_FILE
             || self.free_segments() < RESERVE
@@ -195,8 +196,10 @@ impl Writer<'_> {
         {
             return Ok(false);
         }
-        let survey = self.survey(search.now_ms, SEGMENT / 2, false)?;
-        match survey.best.filter(|best| !survey.freed && best.garbage >= SEGMENT / 2) {
+        let bloated = self.live_bytes() < (self.segments() * SEGMENT / 7 * 4) as u64;
+        let good = if bloated { SEGMENT / 2 } else { SEGMENT / 4 * 3 };
+        let survey = self.survey(search.now_ms, good, false)?;
+        match survey.best.filter(|best| !survey.freed && best.garbage >= good) {
             Some(best) => self.evacuate(best.segment, best.stream, search.now_ms).map(|()| true),
             None => Ok(survey.freed),
         }

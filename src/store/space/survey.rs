@@ -10,11 +10,13 @@ use crate::store::layout::{Column, SEGMENT, Segment};
 use crate::store::lock::Writer;
 use crate::store::log::{Role, Stream};
 
-/// A store with no more segments than this is surveyed whole.
-const SAMPLES: usize = 128;
-/// A good segment is taken after this many, without waiting for a better one.
-const ENOUGH_SAMPLES: usize = 16;
-/// Steps of the golden ratio spread any run of samples evenly over the file.
+/// Samples come in runs of neighbours, whose words in each column share a cache line.
+const RUN: usize = 8;
+/// A store with no more runs than this is surveyed whole.
+const RUNS: usize = 64;
+/// A good segment is taken after this many samples, without waiting for a better one.
+const ENOUGH_SAMPLES: usize = 17;
+/// Steps of the golden ratio spread any number of samples evenly over the file.
 const GOLDEN_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Clone, Copy)]
@@ -44,9 +46,12 @@ impl Writer<'_> {
             *oldest =
                 self.next_in_queue(Role::Log(stream), Segment::NONE)?.unwrap_or(Segment::NONE);
         }
-        let samples = (0..SAMPLES.min(segments)).map(|index| match segments {
-            ..=SAMPLES => Segment(index),
-            _ => self.next_sample(segments),
+        let runs = segments.div_ceil(RUN);
+        let first_run = self.next_sample(runs);
+        let samples = (0..RUNS.min(runs)).flat_map(|index| {
+            let run =
+                if runs <= RUNS { (first_run + index) % runs } else { self.next_sample(runs) };
+            (run * RUN..segments.min((run + 1) * RUN)).map(Segment)
         });
         let (mut survey, mut sampled, mut garbage) = (Survey::default(), 0, 0);
         // The oldest come first: where TTLs are alike, they are the ones that have expired.
@@ -75,10 +80,10 @@ impl Writer<'_> {
         Ok(survey)
     }
 
-    fn next_sample(self, segments: usize) -> Segment {
+    fn next_sample(self, runs: usize) -> usize {
         let cursor = self.map.load(SURVEY_CURSOR).wrapping_add(GOLDEN_STEP);
         self.map.store(SURVEY_CURSOR, cursor);
-        Segment((((cursor >> 32) * segments as u64) >> 32) as usize)
+        (((cursor >> 32) * runs as u64) >> 32) as usize
     }
 
     /// A log segment that no stream is appending to.
