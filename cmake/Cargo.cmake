@@ -48,7 +48,10 @@ file(WRITE "${probe}.rs" "")
 execute_process(
   COMMAND "${STORAGECACHE_RUSTC}" --crate-type staticlib -o "${probe}.a"
           --print "native-static-libs=${probe}.txt" "${probe}.rs"
-  COMMAND_ERROR_IS_FATAL ANY)
+  ERROR_VARIABLE probe_messages RESULT_VARIABLE probe_status)
+if(NOT probe_status EQUAL 0)
+  message(FATAL_ERROR "rustc does not work: ${probe_messages}")
+endif()
 file(READ "${probe}.txt" system_libraries)
 file(REMOVE "${probe}.rs" "${probe}.a" "${probe}.txt")
 separate_arguments(system_libraries UNIX_COMMAND "${system_libraries}")

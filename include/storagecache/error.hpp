@@ -3,7 +3,7 @@
 #ifndef STORAGECACHE_ERROR_HPP
 #define STORAGECACHE_ERROR_HPP
 
-#include "../storagecache.h"
+#include <storagecache.h>
 
 #include <cstddef>
 #include <memory>
