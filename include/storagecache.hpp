@@ -9,6 +9,7 @@
 #include "storagecache.h"
 #include "storagecache/error.hpp"
 #include "storagecache/options.hpp"
+#include "storagecache/redis.hpp"
 #include "storagecache/storage.hpp"
 #include "storagecache/time.hpp"
 #include "storagecache/value.hpp"
@@ -39,6 +40,12 @@ public:
     [[nodiscard]] static Cache open_storage(std::unique_ptr<Storage> storage,
                                             const Options &options = {}) {
         return open_table(sc_open_storage, std::move(storage), options);
+    }
+
+    /// Opens a cache over the host's Redis client, which lives until the last handle closes.
+    [[nodiscard]] static Cache open_redis(std::unique_ptr<RedisClient> client,
+                                          const Options &options = {}) {
+        return open_table(sc_open_redis, std::move(client), options);
     }
 
     /// Opens through a C function, such as sc_open_hiredis. `open(const sc_options *, sc_cache **)`
