@@ -1,4 +1,6 @@
 //! A persistent TTL cache: one file shared by every process on a machine, or Redis.
+//!
+//! Start with [`Cache`]. [`DataStore`] has the embedded store's raw and typed entries.
 
 pub mod ffi;
 
@@ -26,3 +28,7 @@ pub use options::{Codec, Durability, Event, EventKind, Listener, Options};
 pub use outcome::{EntryInfo, Lookup, Usage, VerifyReport};
 pub use store::{DataStore, StorageCacheExt};
 pub use ttl::Ttl;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct RustGuide;
