@@ -136,7 +136,7 @@ fn a_batch_takes_one_round_trip() {
     let reads = reads_of(&|| {
         fill(&cache, 50);
         assert_eq!(
-            cache.read_many(&keys).iter().filter(|r| r.clone().unwrap().hit().is_some()).count(),
+            cache.read_many(&keys).iter().filter(|r| r.unwrap().hit().is_some()).count(),
             50
         );
         assert_eq!(cache.delete_many(&keys).into_iter().filter(|d| d.clone().unwrap()).count(), 50);
