@@ -88,13 +88,22 @@ impl Writer<'_> {
             return Err(self.damage("the journal"));
         }
         if commit_at != 0 && (self.map.load(commit_at) ^ self.map.load(COMMIT_VALUE)) & !USED == 0 {
-            if let Some(record) = self.record_at(self.map.load(DOOMED) as usize) {
+            if let Some(record) = self
+                .record_at(self.map.load(DOOMED) as usize)
+                .filter(|record| self.is_sealed(record))
+            {
                 self.kill(&record);
             }
         } else {
             for index in (0..len).rev() {
                 let offset = in_store(self.map.load(JOURNAL + index * 16))?;
-                self.map.store(offset, self.map.load(JOURNAL + index * 16 + 8));
+                let old = self.map.load(JOURNAL + index * 16 + 8);
+                if offset & !7 == control::SEGMENTS
+                    && !self.could_have_segments(old, self.backed_len()?)
+                {
+                    return Err(self.damage("the journal"));
+                }
+                self.map.store(offset, old);
                 self.map.store(JOURNAL_LEN, index as u64);
             }
         }

@@ -63,6 +63,18 @@ impl DataStore {
         }
     }
 
+    /// Reads words that may lie in a hole. On a full tmpfs, even a load from one raises SIGBUS.
+    pub(super) fn peek<const WORDS: usize>(&self, offset: usize) -> Result<[u64; WORDS]> {
+        let mut words = [[0; 8]; WORDS];
+        match &self.medium {
+            Medium::File(presence) => {
+                file::read_at(presence.file(), words.as_flattened_mut(), offset)?
+            }
+            Medium::Memory => self.map.read(offset, words.as_flattened_mut()),
+        }
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
     pub(super) fn flush(&self) -> Result<()> {
         let Medium::File(presence) = &self.medium else { return Ok(()) };
         self.map.flush(self.segments() * SEGMENT)?;

@@ -176,6 +176,27 @@ impl Writer<'_> {
         self.map.load(namespace_at + MEMBER_BYTES) != 0
     }
 
+    /// A figure whose sum over all records is 0 if every namespace has counted its members rightly.
+    pub(super) fn imbalance(self, record: &Record, membership: Membership) -> u64 {
+        let weigh = |namespace_at: usize, entries: u64, bytes: u64| {
+            let weight = |offset: usize| mix((namespace_at + offset) as u64, 0) | 1;
+            entries
+                .wrapping_mul(weight(MEMBER_ENTRIES))
+                .wrapping_add(bytes.wrapping_mul(weight(MEMBER_BYTES)))
+        };
+        match (membership, record.form().space()) {
+            (Membership::Member(at), space) => {
+                weigh(at, (space == Space::Cache).into(), record.form().size() as u64)
+            }
+            (_, Space::Namespace) => {
+                let counts =
+                    [MEMBER_ENTRIES, MEMBER_BYTES].map(|count| self.map.load(record.at + count));
+                weigh(record.at, counts[0], counts[1]).wrapping_neg()
+            }
+            _ => 0,
+        }
+    }
+
     #[cold]
     pub(super) fn remove_namespace(self, record_at: usize) -> Result<()> {
         let record = self.sealed_record_at(record_at)?;

@@ -139,15 +139,16 @@ impl DataStore {
     fn take_over(&self, metadata: &Metadata, eviction: bool) -> Result<()> {
         let (boot, identity) = (boot(), identity(metadata));
         let len = metadata.len() as usize;
-        if len < FIXED_START * SEGMENT {
-            self.allocate_bytes(len, FIXED_START * SEGMENT)?;
-        } else if boot != UNKNOWN_BOOT
-            && [self.map.load(BOOT), self.map.load(FILE)] == [boot, identity]
-        {
+        const { assert!(FILE == BOOT + 8) };
+        if boot != UNKNOWN_BOOT && self.peek(BOOT)? == [boot, identity] {
             let resting = self.map.load(RESTING);
-            if self.has_backed_segments(len) && (resting == 0 || resting == self.control_checksum())
+            if self.could_have_segments(self.map.load(SEGMENTS), len)
+                && (resting == 0 || resting == self.control_checksum())
             {
-                if self.map.load(LOCK) != 0 {
+                if self.shape().is_closed() {
+                    self.damage("the index");
+                }
+                if self.map.load(LOCK) != 0 || self.has_unfinished_work() {
                     self.map.store(RESTING, 0);
                     self.map.store(control::INTERRUPTED, 1);
                     self.map.store(LOCK, 0);
@@ -155,6 +156,9 @@ impl DataStore {
                 return Ok(());
             }
             self.mended.fetch_add(1, Relaxed);
+        }
+        if len < FIXED_START * SEGMENT {
+            self.allocate_bytes(len, FIXED_START * SEGMENT)?;
         }
         if let Medium::File(presence) = &self.medium {
             file::fill_holes(presence.file(), FIXED_START * SEGMENT)?;
@@ -184,9 +188,9 @@ impl DataStore {
         Ok(())
     }
 
-    fn has_backed_segments(&self, file_len: usize) -> bool {
-        (FIXED_START as u64..=(file_len.min(self.map.len()) / SEGMENT) as u64)
-            .contains(&self.map.load(SEGMENTS))
+    /// Vets a count of segments from the file. Every other bounds check rests on it.
+    pub(super) fn could_have_segments(&self, count: u64, file_len: usize) -> bool {
+        (FIXED_START as u64..=(file_len.min(self.map.len()) / SEGMENT) as u64).contains(&count)
     }
 
     fn set_eviction(&self, eviction: bool) -> Result<()> {

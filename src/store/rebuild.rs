@@ -7,7 +7,7 @@ use super::entry::Space;
 use super::hash::BLOCK;
 use super::index::{SLOTS_PER_SHARD, Slot, tag};
 use super::layout::control::{self, DAMAGED, EPOCHS, HEADS, INTERRUPTED, SEGMENTS, SERIAL};
-use super::layout::{Column, SEGMENT, Segment, segments_within};
+use super::layout::{Column, GROUP, SEGMENT, Segment, segments_within};
 use super::lock::Writer;
 use super::log::{Front, Label, Record, Role, Stream};
 use super::medium::Medium;
@@ -34,6 +34,10 @@ impl Writer<'_> {
         self.map.store(DAMAGED, 1);
         self.announce_shape(self.shape().with_closed(true));
         self.reset_control()?;
+        if self.segments() > 2 {
+            // Of a raw entry that was being moved, the copy that stays must be on the disk.
+            self.flush()?;
+        }
         let census = self.check_records();
         let shards = census.records / SLOTS_PER_SHARD + 1;
         self.pool_unneeded(shards)?;
@@ -66,19 +70,29 @@ impl Writer<'_> {
         self.map.zero(control::COMMIT_AT, control::JOURNAL - control::COMMIT_AT);
         // A counter would issue again the numbers that a power loss rolled back.
         self.map.store(SERIAL, sys::random()?);
-        let segments = match self.medium {
-            Medium::File(_) => self.backed_len()? / SEGMENT,
-            Medium::Memory => self.segments(),
-        };
-        let labelled = (2..segments)
-            .map(Segment)
-            .rfind(|&segment| !segment.is_fixed() && self.label(segment).role() != Role::Free);
-        let segments = labelled.map_or(2, |last| last.0 + 1);
+        let segments = self.last_labelled()?.map_or(2, |last| last.0 + 1);
         if let Medium::File(presence) = &self.medium {
             file::fill_holes(presence.file(), segments * SEGMENT)?;
         }
         self.map.store(SEGMENTS, segments as u64);
         Ok(())
+    }
+
+    fn last_labelled(self) -> Result<Option<Segment>> {
+        let segments = match self.medium {
+            Medium::File(_) => self.backed_len()? / SEGMENT,
+            Medium::Memory => self.segments(),
+        };
+        for first in (0..segments).step_by(GROUP).rev() {
+            let labels: [u64; GROUP] = self.peek(Segment(first).field(Column::Label))?;
+            let last = (first..segments.min(first + GROUP)).map(Segment).rfind(|segment| {
+                !segment.is_fixed() && Label(labels[segment.0 - first]).role() != Role::Free
+            });
+            if last.is_some() {
+                return Ok(last);
+            }
+        }
+        Ok(None)
     }
 
     fn data_segments(self) -> impl DoubleEndedIterator<Item = Segment> + use<> {

@@ -1,5 +1,6 @@
 //! Picking up after a writer that died or failed.
 
+use super::DataStore;
 use super::layout::Segment;
 use super::layout::control::{
     CLEARING, COMMIT_AT, DAMAGED, INTERRUPTED, JOURNAL_LEN, LOOSE_CHAIN, RESHAPING, RESTING,
@@ -8,6 +9,13 @@ use super::layout::control::{
 use super::lock::Writer;
 use super::log::Role;
 use crate::error::Result;
+
+impl DataStore {
+    pub(super) fn has_unfinished_work(&self) -> bool {
+        let intents = [JOURNAL_LEN, COMMIT_AT, LOOSE_CHAIN, RESHAPING, SETTLING, CLEARING];
+        intents.iter().any(|&word| self.map.load(word) != 0)
+    }
+}
 
 impl Writer<'_> {
     /// Does whatever is due before the store can be changed.
@@ -30,8 +38,7 @@ impl Writer<'_> {
     #[cold]
     pub(super) fn back_out(self) -> bool {
         let damaged = self.map.load(DAMAGED) != 0;
-        let unfinished = [JOURNAL_LEN, LOOSE_CHAIN, RESHAPING, SETTLING, CLEARING];
-        if unfinished.iter().any(|&word| self.map.load(word) != 0) {
+        if self.has_unfinished_work() {
             self.map.store(INTERRUPTED, 1);
             // Should this fail too, the mark stays and the next writer reports it.
             let _ = self.recover();

@@ -4,10 +4,10 @@ use super::DataStore;
 use super::entry::Space;
 use super::hash::BLOCK;
 use super::index::{Shape, Shard, Slot, position, tag};
-use super::layout::Segment;
 use super::layout::control::{
     DAMAGED, ENTRIES, FREE_SEGMENTS, LEASES, ORPHAN_BYTES, PROGRESS, RAW_ENTRIES, SLOTS_USED,
 };
+use super::layout::{Column, SEGMENT, Segment};
 use super::lock::Writer;
 use super::log::{Record, Role, Stream};
 use super::write::Membership;
@@ -22,6 +22,7 @@ struct Check {
     report: VerifyReport,
     /// What each count in the control page should be.
     counts: BTreeMap<usize, u64>,
+    imbalance: u64,
     key: Vec<u8>,
     scratch: [u8; BLOCK],
 }
@@ -38,6 +39,7 @@ impl DataStore {
                 .chain(Stream::ALL.map(Stream::bytes))
                 .map(|at| (at, 0))
                 .collect(),
+            imbalance: 0,
             key: Vec::new(),
             scratch: [0; BLOCK],
         };
@@ -67,6 +69,7 @@ impl DataStore {
                     .iter()
                     .filter(|&(&at, &count)| writer.map.load(at) != count)
                     .count() as u64;
+                report.damaged_metadata += u64::from(check.imbalance != 0);
             }
             if report.is_clean() { Ok(()) } else { writer.rebuild() }
         })?;
@@ -79,8 +82,17 @@ impl Writer<'_> {
         let mut roles = Stream::ALL.map(Role::Log).into_iter().chain([Role::Free]);
         let shards = self.shape().count();
         roles.all(|role| self.next_in_queue(role, Segment::NONE).is_ok())
+            && Stream::ALL.iter().all(|&stream| self.has_sound_head(stream))
             && shards != 0
             && (0..shards).all(|number| self.shard_numbered(number).is_ok())
+    }
+
+    fn has_sound_head(self, stream: Stream) -> bool {
+        let head = self.map.load(stream.head());
+        let is_open = |open| self.label(open).role() == Role::Log(stream);
+        head == 0
+            || (head.is_multiple_of(8)
+                && self.data_segment(head / SEGMENT as u64).is_some_and(is_open))
     }
 
     fn check_segment(self, segment: Segment, check: &mut Check) -> Result<bool> {
@@ -125,6 +137,8 @@ impl Writer<'_> {
                 sound = false;
                 continue;
             };
+            check.imbalance =
+                check.imbalance.wrapping_add(self.imbalance(&record, located.membership));
             let (space, size, orphan) = (
                 record.form().space(),
                 record.form().size() as u64,
@@ -146,7 +160,7 @@ impl Writer<'_> {
             *check.counts.entry(at).or_default() += sum;
         }
         check.report.entries += sums[0];
-        sound && live == self.live_in(segment)
+        sound && live as u64 == self.map.load(segment.field(Column::Live))
     }
 
     fn check_shard(self, segment: Segment, check: &mut Check) -> Result<bool> {

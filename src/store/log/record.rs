@@ -207,11 +207,14 @@ impl DataStore {
     /// The live record at an offset that derived data points to.
     #[inline(always)]
     pub(in crate::store) fn sealed_record_at(&self, at: usize) -> crate::Result<Record> {
-        let record = self.record_at(at);
-        let record = record.filter(|record| {
-            record.second == record.sealed(self.label(record.segment()).generation())
-        });
-        record.ok_or_else(|| self.damage("a record"))
+        self.record_at(at)
+            .filter(|record| self.is_sealed(record))
+            .ok_or_else(|| self.damage("a record"))
+    }
+
+    #[inline(always)]
+    pub(in crate::store) fn is_sealed(&self, record: &Record) -> bool {
+        record.second == record.sealed(self.label(record.segment()).generation())
     }
 }
 
