@@ -3,6 +3,8 @@
 //! Start with [`Cache`]. [`DataStore`] has the embedded store's raw and typed entries.
 
 pub mod ffi;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 
 mod backend;
 mod cache;

@@ -7,8 +7,8 @@ use crate::sys::faults::{Point, reach};
 use crate::sys::output::Output;
 use memmap2::{MmapOptions, MmapRaw};
 use std::fs::File;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::AtomicU64;
+pub(super) use std::sync::atomic::fence;
 use std::{io, ptr};
 
 /// An address range that covers the cap, reserved once. Only its allocated part may be touched.
@@ -76,7 +76,7 @@ impl Mapping {
     }
 
     #[inline(always)]
-    fn word(&self, offset: usize) -> &AtomicU64 {
+    pub(super) fn word(&self, offset: usize) -> &AtomicU64 {
         const CONTROL_MASK: usize = control::END - 8;
         debug_assert!(offset < self.len(), "an offset is outside the store");
         // SAFETY: the mapping covers the control page, which lets the compiler drop the mask from
@@ -85,31 +85,6 @@ impl Mapping {
             std::hint::assert_unchecked(self.word_mask & CONTROL_MASK == CONTROL_MASK);
             AtomicU64::from_ptr(self.base.add(offset & self.word_mask).cast())
         }
-    }
-
-    #[inline(always)]
-    pub fn load(&self, offset: usize) -> u64 {
-        self.word(offset).load(Acquire)
-    }
-
-    /// A load that comes after every copy made so far, to learn whether they can be trusted.
-    #[inline(always)]
-    pub fn reload(&self, offset: usize) -> u64 {
-        fence(Acquire);
-        self.load(offset)
-    }
-
-    #[inline(always)]
-    pub fn store(&self, offset: usize, value: u64) {
-        let _ = reach(Point::Store);
-        self.word(offset).store(value, Release);
-    }
-
-    /// Stores `new` if the word is `expected`, and says whether it was.
-    #[inline(always)]
-    pub fn swap_if(&self, offset: usize, expected: u64, new: u64) -> bool {
-        let _ = reach(Point::Store);
-        self.word(offset).compare_exchange(expected, new, AcqRel, Acquire).is_ok()
     }
 
     #[inline(always)]
@@ -152,11 +127,9 @@ impl Mapping {
         difference(last) == 0
     }
 
-    /// A reader that sees any of the new bytes must also see the stores that retired the old ones.
     #[inline(always)]
     fn target(&self, offset: usize, len: usize) -> *mut u8 {
-        let _ = reach(Point::Store);
-        fence(Release);
+        self.before_overwriting();
         self.pointer(offset, len)
     }
 

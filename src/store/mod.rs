@@ -8,10 +8,12 @@ mod keys;
 mod layout;
 mod lock;
 mod log;
+#[cfg_attr(loom, path = "tests/interleavings/mapping.rs")]
 mod mapping;
 mod medium;
 mod namespace;
 mod open;
+mod ordering;
 mod raw;
 mod read;
 mod rebuild;

@@ -2,7 +2,7 @@
 
 mod batch;
 #[cfg(feature = "redis")]
-mod client;
+pub mod client;
 mod commands;
 mod encoding;
 mod key_space;

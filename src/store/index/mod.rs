@@ -8,4 +8,6 @@ mod slot;
 pub use edit::Place;
 pub use reshape::SLOTS_PER_SHARD;
 pub use shape::{Shape, position};
+#[cfg(test)]
+pub use slot::SLOTS;
 pub use slot::{Probe, Shard, Slot, USED, tag};

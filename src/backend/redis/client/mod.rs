@@ -12,7 +12,7 @@ mod resp;
 mod socket;
 mod tls;
 mod topology;
-mod url;
+pub mod url;
 
 use super::RedisLike;
 use crate::error::{Result, fail};

@@ -1,0 +1,265 @@
+//! Power losses: each page on the disk is any version that it had since the last `fdatasync`, and
+//! so is the file's length.
+
+use super::rig::*;
+use crate::store::layout::control;
+use crate::sys::faults::{Point, inject};
+use crate::{Durability, ErrorKind, Options};
+use std::cell::RefCell;
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+/// The versions of the file that may have reached the disk.
+struct Disk {
+    path: PathBuf,
+    random: fastrand::Rng,
+    /// For each page, what was synced and then each later version seen.
+    pages: Vec<Vec<Vec<u8>>>,
+    lengths: Vec<usize>,
+    /// What losses during the present operation would have left.
+    images: Vec<Vec<u8>>,
+    /// One store in this many is followed by a look at the file, and one sync in `sync_rarity`
+    /// is cut short.
+    store_rarity: u32,
+    sync_rarity: u32,
+    refuses_syncs: bool,
+}
+
+impl Disk {
+    fn look(&mut self) {
+        let mut bytes = std::fs::read(&self.path).unwrap();
+        self.lengths.push(bytes.len());
+        let pages = self.pages.len().max(bytes.len().div_ceil(PAGE));
+        bytes.resize(pages * PAGE, 0);
+        self.pages.resize(pages, vec![vec![0; PAGE]]);
+        for (versions, page) in self.pages.iter_mut().zip(bytes.chunks(PAGE)) {
+            if versions.last().unwrap() != page {
+                versions.push(page.to_vec());
+            }
+        }
+    }
+
+    fn forget_older_versions(&mut self) {
+        self.lengths.drain(..self.lengths.len() - 1);
+        self.pages.iter_mut().for_each(|versions| drop(versions.drain(..versions.len() - 1)));
+    }
+
+    fn lose_power(&mut self) {
+        // Losses that keep nearly everything, or nearly nothing, find what even odds do not.
+        let (random, mut image) = (&mut self.random, Vec::with_capacity(self.pages.len() * PAGE));
+        let percent_written = [3, 50, 50, 97][random.usize(..4)];
+        let mut pick = |versions: usize| match (random.u8(..100) < percent_written, random.u8(..4))
+        {
+            (_, 0) => random.usize(..versions),
+            (true, _) => versions - 1,
+            (false, _) => 0,
+        };
+        self.pages.iter().for_each(|versions| image.extend(&versions[pick(versions.len())]));
+        image.truncate(self.lengths[pick(self.lengths.len())]);
+        if let Some(boot) =
+            image.get_mut(control::BOOT..control::BOOT + 8).filter(|boot| **boot != [0; 8])
+        {
+            self.random.fill(boot);
+        }
+        self.images.push(image);
+    }
+
+    fn reach(&mut self, point: Point) -> io::Result<()> {
+        if point == Point::Call("fdatasync") {
+            if self.refuses_syncs {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            self.look();
+            if self.random.u32(..self.sync_rarity) == 0 {
+                self.lose_power();
+            }
+            self.forget_older_versions();
+        } else if point == Point::Store && self.random.u32(..self.store_rarity) == 0 {
+            self.look();
+            if self.random.u8(..3) == 0 {
+                self.lose_power();
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A machine from one boot on.
+struct Machine {
+    scratch: Scratch,
+    disk: Rc<RefCell<Disk>>,
+}
+
+impl Machine {
+    fn boot(image: &[u8], seed: u64, sync_rarity: u32) -> Self {
+        let scratch = Scratch::in_memory();
+        scratch.restore(image);
+        let mut disk = Disk {
+            path: scratch.path.clone(),
+            random: fastrand::Rng::with_seed(seed),
+            pages: Vec::new(),
+            lengths: Vec::new(),
+            images: Vec::new(),
+            store_rarity: 1500,
+            sync_rarity,
+            refuses_syncs: false,
+        };
+        disk.look();
+        disk.forget_older_versions();
+        Self { scratch, disk: Rc::new(RefCell::new(disk)) }
+    }
+
+    /// Runs `body`, and gives the images of the losses that could have cut it short.
+    fn record<T>(&self, body: impl FnOnce() -> T) -> (T, Vec<Vec<u8>>) {
+        let disk = self.disk.clone();
+        let outcome = inject(move |point| disk.borrow_mut().reach(point), body);
+        (outcome, std::mem::take(&mut self.disk.borrow_mut().images))
+    }
+}
+
+struct Trial {
+    mix: Mix,
+    /// Each boot opens the store with one of these.
+    caps: Vec<u64>,
+    durability: Durability,
+    random: fastrand::Rng,
+    /// What the running store holds, and what a loss may leave.
+    present: Ledger,
+    durable: Ledger,
+    images_checked: usize,
+}
+
+impl Trial {
+    fn options(&self, cap: u64) -> Options {
+        Options { durability: self.durability, ..options(cap) }
+    }
+
+    fn check(&mut self, images: &[Vec<u8>]) {
+        for image in images {
+            let scratch = Scratch::in_memory();
+            scratch.restore(image);
+            let options = Options { max_bytes: None, ..options(MIB) };
+            let client = Client::open(&scratch.path, &options).unwrap();
+            // A loss during creation may have kept only one of the superblock's copies.
+            client.store().take_mended();
+            self.durable.clone().audit(&client);
+            self.images_checked += 1;
+        }
+    }
+
+    fn apply(&mut self, machine: &Machine, client: &Client, op: Op) {
+        self.durable.attempt(op);
+        if let (Op::Write(name, ..), Durability::OnSync) = (op, self.durability) {
+            self.durable.attempt(Op::Delete(name));
+        }
+        // A refused sync leaves moved raw entries in two places, as a kill just before it would.
+        let refused = matches!((op, self.durability), (Op::Write(..), Durability::OnSync))
+            && self.random.u8(..4) == 0;
+        machine.disk.borrow_mut().refuses_syncs = refused;
+        let (outcome, images) = machine.record(|| client.apply(op));
+        self.check(&images);
+        match outcome.map_err(|error| error.kind()) {
+            Err(ErrorKind::Io) if refused => return self.apply(machine, client, Op::Rebuild),
+            Err(ErrorKind::Full) if self.mix.spaces == [Space::Raw] => return,
+            outcome => outcome.unwrap(),
+        }
+        self.present.acknowledge(op);
+        if op == Op::Sync {
+            self.durable = self.present.clone();
+        } else if self.durability == Durability::EveryWrite {
+            self.durable.acknowledge(op);
+        }
+    }
+
+    /// Recovers from an image, works on, and gives what the next loss leaves.
+    fn live(&mut self, image: &[u8]) -> Vec<u8> {
+        let sync_rarity = if self.durability == Durability::OnSync { 1 } else { 12 };
+        let machine = Machine::boot(image, self.random.u64(..), sync_rarity);
+        let cap = self.caps[self.random.usize(..self.caps.len())];
+        let (client, mut images) =
+            machine.record(|| Client::open(&machine.scratch.path, &self.options(cap)).unwrap());
+        self.check(&images);
+        if let Some(second_loss) = images.pop().filter(|_| self.random.u8(..4) == 0) {
+            return second_loss;
+        }
+        self.present = self.durable.clone();
+        self.present.settle(&client);
+        for op in self.mix.ops(self.random.u64(..)).take(self.random.usize(..1500)) {
+            self.apply(&machine, &client, op);
+        }
+        let mut disk = machine.disk.borrow_mut();
+        disk.look();
+        disk.lose_power();
+        disk.images.pop().unwrap()
+    }
+
+    fn run(mix: Mix, caps: &[u64], durability: Durability, images: usize) {
+        let mix = mix.with_rare(&[Op::Sync, Op::Sync, Op::Compact, Op::Rebuild]);
+        let empty = Ledger::new(&mix).lossy();
+        let (present, durable, caps) = (empty.clone(), empty, caps.to_vec());
+        let mut trial =
+            Self { mix, caps, durability, random: random(), present, durable, images_checked: 0 };
+        let (mut image, mut boots) = (Vec::new(), 0);
+        while trial.images_checked < images {
+            image = trial.live(&image);
+            boots += 1;
+        }
+        println!("COVERED: {} images over {boots} boots", trial.images_checked);
+    }
+}
+
+fn in_both_modes(mix: &Mix, caps: &[u64], images: usize) {
+    for durability in [Durability::OnSync, Durability::EveryWrite] {
+        Trial::run(mix.clone(), caps, durability, images);
+    }
+}
+
+#[test]
+fn while_garbage_is_reclaimed() {
+    isolated(|| in_both_modes(&Mix::fitting(), &[MIB], scale(300, 5000)));
+}
+
+#[test]
+fn while_entries_are_evicted_and_cleared() {
+    let mix = Mix::overflowing().with_rare(&[Op::Clear(Space::Plain)]);
+    isolated(|| in_both_modes(&mix, &[MIB, 2 * MIB], scale(150, 2500)));
+}
+
+#[test]
+fn while_raw_entries_fill_the_store() {
+    let mix = Mix { spaces: vec![Space::Raw], keys: 0..420, ..Mix::overflowing() };
+    isolated(|| in_both_modes(&mix, &[MIB], scale(200, 2500)));
+}
+
+#[test]
+fn while_the_index_changes() {
+    isolated(|| in_both_modes(&Mix::numerous(), &[MIB], scale(60, 1500)));
+}
+
+#[test]
+fn while_the_file_grows_and_shrinks() {
+    let mix = Mix { usual_len: 30_000, longest_len: 200_000, ..Mix::fitting() };
+    isolated(|| in_both_modes(&mix, &[4 * MIB, 9 * MIB], scale(40, 1000)));
+}
+
+#[test]
+fn while_the_store_is_created() {
+    isolated(|| {
+        let ledger = Ledger::new(&Mix::fitting());
+        for seed in 0..scale(40, 400) {
+            let machine = Machine::boot(&[], seed, 1);
+            machine.disk.borrow_mut().store_rarity = 100;
+            let open = || Client::open(&machine.scratch.path, &options(MIB)).unwrap();
+            for image in machine.record(open).1 {
+                let scratch = Scratch::in_memory();
+                scratch.restore(&image);
+                let (client, mut ledger) =
+                    (Client::open(&scratch.path, &options(MIB)).unwrap(), ledger.clone());
+                client.store().take_mended();
+                ledger.run(&client, Mix::fitting().ops(seed).take(10));
+                ledger.audit(&client);
+            }
+        }
+    });
+}
