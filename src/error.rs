@@ -120,10 +120,17 @@ impl fmt::Display for Quoted<'_> {
     }
 }
 
-/// `Err` of the named kind, with a formatted message.
-macro_rules! fail {
+/// An error of the named kind, with a formatted message.
+macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        Err($crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)+)))
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)+))
     };
 }
-pub(crate) use fail;
+
+/// `Err` of such an error.
+macro_rules! fail {
+    ($($error:tt)+) => {
+        Err($crate::error::error!($($error)+))
+    };
+}
+pub(crate) use {error, fail};

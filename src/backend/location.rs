@@ -1,6 +1,6 @@
 //! Which provider a location names.
 
-use crate::error::{Quoted, Result, fail};
+use crate::error::{Quoted, Result, error, fail};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -49,7 +49,7 @@ impl<'a> Location<'a> {
         }
         str::from_utf8(url)
             .map(Self::Redis)
-            .or_else(|_| fail!(InvalidArgument, "the URL is not UTF-8"))
+            .map_err(|_| error!(InvalidArgument, "the URL is not UTF-8"))
     }
 }
 

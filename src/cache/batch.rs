@@ -46,11 +46,11 @@ impl Cache {
     pub fn write_many(&self, entries: &[(&[u8], &[u8], Ttl)]) -> Vec<Result<()>> {
         let checked = entries.iter().map(|&(key, value, ttl)| self.new_entry(key, value, ttl));
         let written = with_valid(checked.collect(), |entries| self.backend.write_many(entries));
-        let finish = |(written, &(key, ..)): (Result<()>, &(&[u8], &[u8], Ttl))| {
+        let finish = |(written, key): (Result<()>, &[u8])| {
             self.emit_if(written.is_ok(), EventKind::Set, key);
             written.map_err(|error| error.on_key("write", key))
         };
-        written.into_iter().zip(entries).map(finish).collect()
+        written.into_iter().zip(entries.iter().map(|entry| entry.0)).map(finish).collect()
     }
 
     /// Deletes many keys, and says of each whether a live entry went.

@@ -1,6 +1,6 @@
 //! Checking values against a handle's codec.
 
-use crate::error::{Result, fail};
+use crate::error::{Result, error, fail};
 use crate::format::header::EntryHeader;
 use crate::options::Codec;
 use serde::de::IgnoredAny;
@@ -26,7 +26,7 @@ impl Codec {
 #[inline(never)]
 fn check_json(value: &[u8]) -> Result<()> {
     // Skipping over strings does not check their encoding, so that comes first.
-    let text = str::from_utf8(value).or_else(|error| fail!(InvalidData, "not JSON: {error}"))?;
+    let text = str::from_utf8(value).map_err(|error| error!(InvalidData, "not JSON: {error}"))?;
     match serde_json::from_str::<IgnoredAny>(text) {
         Ok(_) => Ok(()),
         Err(error) => fail!(InvalidData, "not JSON: {error}"),

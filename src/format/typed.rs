@@ -1,7 +1,7 @@
 //! The payload of a typed entry: its expiry in Unix seconds, little-endian, then bitcode.
 
 use super::header::EntryHeader;
-use crate::error::{Result, fail};
+use crate::error::{Result, error, fail};
 use bitcode::{DecodeOwned, Encode};
 
 /// What stands before every typed key.
@@ -17,7 +17,7 @@ pub fn decode<T: DecodeOwned>(payload: &[u8]) -> Result<T> {
         return fail!(InvalidData, "{} bytes are too few for a typed payload", payload.len());
     };
     bitcode::decode(encoded)
-        .or_else(|_| fail!(InvalidData, "the payload is not a {}", std::any::type_name::<T>()))
+        .map_err(|_| error!(InvalidData, "the payload is not a {}", std::any::type_name::<T>()))
 }
 
 /// A header that expires when the payload does, so that one rule serves both kinds of entry.

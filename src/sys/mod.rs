@@ -18,5 +18,5 @@ pub fn random() -> crate::error::Result<u64> {
         static DRAWN: AtomicU64 = AtomicU64::new(1);
         return Ok(DRAWN.fetch_add(1, Relaxed).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     }
-    getrandom::u64().or_else(|error| crate::error::fail!(Io, "no random numbers: {error}"))
+    getrandom::u64().map_err(|error| crate::error::error!(Io, "no random numbers: {error}"))
 }

@@ -101,13 +101,12 @@ impl Writer<'_> {
             |_, _| true,
             |located| {
                 let (record, used) = (&located.record, located.place.slot.is_used());
-                if self.drop_if_dead(located, now_ms)? {
-                } else if matches!(record.form().space(), Space::Namespace | Space::Lease) {
-                    self.carry(located, Stream::Main, false)?;
-                } else if used && !ruthless && self.free_segments() > 1 {
-                    self.carry(located, Stream::Main, false)?;
-                } else {
-                    self.evict(located, stream)?;
+                let pinned = matches!(record.form().space(), Space::Namespace | Space::Lease);
+                let spared = pinned || (used && !ruthless && self.free_segments() > 1);
+                match self.drop_if_dead(located, now_ms)? {
+                    true => {}
+                    false if spared => self.carry(located, Stream::Main, false)?,
+                    false => self.evict(located, stream)?,
                 }
                 taken += record.form().size();
                 resume_at =
