@@ -7,6 +7,7 @@
 mod cluster;
 mod conformance;
 mod faults;
+mod front_ends;
 mod host;
 mod login;
 mod server;
