@@ -2,22 +2,17 @@
 #include <storagecache.h>
 
 int main(void) {
-    sc_cache *cache;
+    sc_cache *cache; /* or "memory:", or "redis://host" */
     if (sc_open("app.sc", NULL, &cache) != SC_OK) {
         fprintf(stderr, "%s\n", sc_last_error());
         return 1;
     }
-    sc_value value = {0};
-    sc_status status = sc_write_ttl(cache, "user:42", 7, "Ada", 3, 60 * 1000); /* for a minute */
-    if (status == SC_OK) {
-        status = sc_read_ttl(cache, "user:42", 7, &value);
-    }
-    if (status == SC_OK) {
+    sc_write_ttl(cache, "user:42", 7, "hello", 5, 60 * 1000); /* for a minute */
+
+    sc_value value;
+    sc_status status = sc_read_ttl(cache, "user:42", 7, &value);
+    if (status == SC_OK) { /* above 0: a miss; below 0: an error */
         printf("hit: %.*s\n", (int)value.len, (const char *)value.data);
-    } else if (status > 0) {
-        puts("miss");
-    } else {
-        fprintf(stderr, "%s\n", sc_last_error());
     }
     sc_value_release(&value);
     sc_close(cache);

@@ -10,7 +10,10 @@ use support::c_program::{CProgram, Executable, succeed};
 
 #[test]
 fn the_quick_start_hits() {
-    assert_eq!(CProgram::new("examples/quickstart.c").run(), "hit: Ada\n");
+    assert_eq!(CProgram::new("examples/quickstart.c").run(), "hit: hello\n");
+    let (readme, example) =
+        (include_str!("../README.md"), include_str!("../examples/quickstart.c"));
+    assert!(readme.contains(example), "the README shows another program");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //! atomic words or copied, never borrowed; a copy counts once its source is seen to be unchanged.
 #![allow(unsafe_code)]
 
-use super::layout::{CHUNK, control};
+use super::layout::control;
 use crate::sys::faults::{Point, reach};
 use crate::sys::output::Output;
 use memmap2::{MmapOptions, MmapRaw};
@@ -52,9 +52,9 @@ impl Mapping {
     /// Spares large stores most of their TLB misses. Small ones keep small pages.
     pub fn prefer_huge_pages(&self) {
         #[cfg(target_os = "linux")]
-        if self.len() > CHUNK {
+        if let Some(rest) = self.len().checked_sub(super::layout::CHUNK) {
             // Only a hint: kernels without huge pages refuse it.
-            let _ = self.raw.advise_range(memmap2::Advice::HugePage, CHUNK, self.len() - CHUNK);
+            let _ = self.raw.advise_range(memmap2::Advice::HugePage, self.len() - rest, rest);
         }
     }
 
