@@ -1,0 +1,3 @@
+module storagecache
+
+go 1.19

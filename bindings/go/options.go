@@ -1,0 +1,112 @@
+package storagecache
+
+// #include "shim.h"
+import "C"
+
+import (
+	"io/fs"
+	"time"
+)
+
+// Options say how to open. Zero in a field means its default, and back ends ignore fields that
+// are not theirs.
+type Options struct {
+	// Namespace is the handle's namespace.
+	Namespace string
+	// DefaultTTL is what the constant [DefaultTTL] stands for. Zero: no expiry.
+	DefaultTTL time.Duration
+	// MaxBytes caps the store. Zero: the cap it has, or 1 GiB for a new one.
+	MaxBytes uint64
+	// Eviction says what a full store does. The setting belongs to the store.
+	Eviction Eviction
+	// SyncEveryWrite makes each change reach the disk before its call returns.
+	SyncEveryWrite bool
+	// FileMode gives the permissions of a file that this call creates. Zero: 0600.
+	FileMode fs.FileMode
+	// MustExist fails with [ErrIO] rather than create the store.
+	MustExist bool
+	// JSON accepts only well-formed JSON values, both ways, and flags them as JSON.
+	JSON bool
+	// Timeout bounds the wait for a stopped writer, or for Redis. Zero: 5 seconds.
+	Timeout time.Duration
+	// Clock replaces the system's clock. Goroutines may call it at once.
+	Clock func() time.Time
+	// OnEvent hears of each hit, miss and change, on the goroutine that made it. It may use the cache.
+	OnEvent func(Event)
+	// KeyPrefix goes before every key on Redis.
+	KeyPrefix string
+	// Base64 stores values other than JSON as base64 on Redis.
+	Base64 bool
+	// TLSCAFile is a PEM file of the authorities to trust for Redis. Empty: the system's.
+	TLSCAFile string
+}
+
+// Eviction says what a full store does.
+type Eviction uint32
+
+// The settings of [Options.Eviction].
+const (
+	EvictionDefault Eviction = C.SC_EVICTION_DEFAULT // as the store has it; on for a new one
+	EvictionOn      Eviction = C.SC_EVICTION_ON      // drop the entries least likely to be read
+	EvictionOff     Eviction = C.SC_EVICTION_OFF     // answer writes with ErrFull
+)
+
+// Event is something that a call did.
+type Event struct {
+	Kind      EventKind
+	Namespace string
+	// Key is empty for a clear.
+	Key string
+}
+
+// EventKind says what happened.
+type EventKind uint32
+
+// The kinds of [Event].
+const (
+	EventHit    EventKind = C.SC_EVENT_HIT
+	EventMiss   EventKind = C.SC_EVENT_MISS
+	EventSet    EventKind = C.SC_EVENT_SET
+	EventDelete EventKind = C.SC_EVENT_DELETE
+	EventClear  EventKind = C.SC_EVENT_CLEAR
+	EventExpire EventKind = C.SC_EVENT_EXPIRE // a read met an expired entry; EventMiss follows
+)
+
+var eventNames = map[EventKind]string{
+	EventHit: "hit", EventMiss: "miss", EventSet: "set",
+	EventDelete: "delete", EventClear: "clear", EventExpire: "expire",
+}
+
+func (k EventKind) String() string {
+	return eventNames[k]
+}
+
+// toC converts all but the callbacks.
+func (o *Options) toC(texts *cStrings) (C.sc_options, error) {
+	timeout, err := span("Timeout", o.Timeout)
+	options := C.sc_options{
+		size:           C.sizeof_sc_options,
+		ns:             texts.add("namespace", o.Namespace),
+		default_ttl_ms: millis(o.DefaultTTL),
+		max_bytes:      C.uint64_t(o.MaxBytes),
+		timeout_ms:     timeout,
+		eviction:       C.uint32_t(o.Eviction),
+		file_mode:      C.uint32_t(o.FileMode.Perm()),
+		must_exist:     flag(o.MustExist),
+		base64:         flag(o.Base64),
+		key_prefix:     texts.add("key prefix", o.KeyPrefix),
+	}
+	if o.JSON {
+		options.codec = C.SC_CODEC_JSON
+	}
+	if o.SyncEveryWrite {
+		options.durability = C.SC_DURABILITY_EVERY_WRITE
+	}
+	if o.TLSCAFile != "" {
+		options.tls_ca_file = texts.add("TLS CA file", o.TLSCAFile)
+	}
+	if err == nil {
+		err = texts.err
+	}
+	return options, err
+}
