@@ -180,6 +180,19 @@ func TestAFullStoreRefusesWithoutEviction(t *testing.T) {
 	fails(t, err, sc.ErrFull)
 }
 
+func TestRedis(t *testing.T) {
+	url := os.Getenv("SC_TEST_REDIS")
+	if url == "" {
+		t.Skip("scripts/test-go starts a Redis for this")
+	}
+	cache := openAt(t, url, &sc.Options{Namespace: "ns", KeyPrefix: "go:", Base64: true})
+	succeeds(t, cache.SetMany([]sc.Item{{Key: "a", Value: []byte("one")}, {Key: "b", Value: []byte("two")}}))
+	equal(t, all(cache.GetMany([]string{"a", "c", "b"})), all([][]byte{[]byte("one"), nil, []byte("two")}, nil))
+	equal(t, all(cache.Info("a")), all(sc.Info{Size: 3}, true, nil))
+	equal(t, all(openAt(t, url, nil).Get("go:ns:a")), hit("b25l"))
+	fails(t, errorOf(cache.RawEntries().Get("a")), sc.ErrUnsupported)
+}
+
 func TestBadArguments(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
 	fails(t, errorOf(sc.Open("", nil)), sc.ErrInvalidArgument)

@@ -55,10 +55,7 @@ public struct TypedCache<Value>: Sendable {
     _ key: some CacheBytes, ttl: TTL = .default, options: WrapOptions = WrapOptions(),
     isolation: isolated (any Actor)? = #isolation, load: () async throws -> Value
   ) async throws -> Value where Value: Sendable {
-    let data = try await cache.wrap(key, ttl: ttl, options: options, isolation: isolation) {
-      _ = isolation  // Capturing it keeps this closure on the caller's actor.
-      return try encode(await load())
-    }
+    let data = try await cache.wrap(key, ttl, options, isolation, load: load, encode: encode)
     return try decode(data)
   }
 }

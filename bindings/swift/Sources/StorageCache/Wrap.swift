@@ -43,6 +43,13 @@ extension Cache {
     _ key: some CacheBytes, ttl: TTL = .default, options: WrapOptions = WrapOptions(),
     isolation: isolated (any Actor)? = #isolation, load: () async throws -> Data
   ) async throws -> Data {
+    try await wrap(key, ttl, options, isolation, load: load) { $0 }
+  }
+
+  func wrap<Value: Sendable>(
+    _ key: some CacheBytes, _ ttl: TTL, _ options: WrapOptions, _ isolation: isolated (any Actor)?,
+    load: () async throws -> Value, encode: (Value) throws -> Data
+  ) async throws -> Data {
     let key = key.withCacheBytes { Data($0) }
     let relay = Relay()
     // A serial queue gets a thread even when waiters have filled the shared pool.
@@ -55,7 +62,7 @@ extension Cache {
       case .done(let result):
         return try result.get()
       case .load:
-        do { relay.finishLoad(.success(try await load())) } catch {
+        do { relay.finishLoad(.success(try encode(await load()))) } catch {
           relay.finishLoad(.failure(error))
         }
       }

@@ -157,6 +157,19 @@ final class EntryTests: CacheTestCase {
     assertThrows(.full, try (0..<999).map { try cache.set("\($0)", to: Data(count: 4096)) })
   }
 
+  func testRedis() throws {
+    guard let url = ProcessInfo.processInfo.environment["SC_TEST_REDIS"] else {
+      throw XCTSkip("scripts/test-swift starts a Redis for this")
+    }
+    var options = Cache.Options(namespace: "ns")
+    (options.keyPrefix, options.base64) = ("swift:", true)
+    let cache = try Cache(url, options: options)
+    try cache.set("a", to: "one")
+    XCTAssertEqual(try cache.getMany(["a", "b"]), [data("one"), nil])
+    XCTAssertNil(try XCTUnwrap(cache.info("a")).createdAt)
+    XCTAssertEqual(try Cache(url).get("swift:ns:a"), data("b25l"))
+  }
+
   func testErrorsNameTheirCause() throws {
     assertThrows(.invalidArgument, try Cache(""))
     assertThrows(.invalidArgument, try Cache(file.path + "\0more"))
