@@ -1,6 +1,5 @@
 #include "shim.h"
 
-#include "_cgo_export.h"
 #include <string.h>
 
 // What went wrong in a Go callback of the call that this thread is making. Callbacks take it out

@@ -8,6 +8,11 @@
 #include <stdlib.h>
 #include <storagecache.h>
 
+// cgo checks each pointer to an incomplete type that it passes, and allocates to do so.
+struct sc_cache {
+    char opaque;
+};
+
 typedef struct scgo_result {
     sc_status status;
     int64_t number;  // A length or a sum.
@@ -70,6 +75,10 @@ typedef struct scgo_callback {
     int64_t answer;
     uintptr_t fault;
 } scgo_callback;
+
+// Exported by callback.go.
+void scgoCallback(uintptr_t context, scgo_callback *call);
+void scgoReleaseContext(uintptr_t context);
 
 // `clock`, `listener` and `storage` are cgo handles or 0, and the library takes them over.
 scgo_result scgo_open(const char *location, uintptr_t storage, sc_options options, uintptr_t clock,
