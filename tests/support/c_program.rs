@@ -17,12 +17,13 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub struct CProgram {
     sources: Vec<PathBuf>,
     flags: Vec<OsString>,
+    linked: bool,
 }
 
 impl CProgram {
     /// A program in C11, or in C++17 if `source` ends in `.cpp`.
     pub fn new(source: impl AsRef<Path>) -> Self {
-        Self { sources: Vec::new(), flags: Vec::new() }.source(source)
+        Self { sources: Vec::new(), flags: Vec::new(), linked: true }.source(source)
     }
 
     /// A C test that uses `ctests/support/support.h`.
@@ -54,6 +55,11 @@ impl CProgram {
         self
     }
 
+    /// Leaves the library for the program to load.
+    pub fn unlinked(self) -> Self {
+        Self { linked: false, ..self }
+    }
+
     pub fn build(self) -> Executable {
         let directory = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a build directory");
         let executable = Executable { directory };
@@ -64,7 +70,7 @@ impl CProgram {
                 .args(["-Wall", "-Wextra", "-Werror", "-Iinclude"])
                 .args(self.sources)
                 // By its whole path, which is then where the loader looks.
-                .arg(library())
+                .args(self.linked.then(library))
                 .args(self.flags)
                 .args(words_of("SC_TEST_CFLAGS"))
                 .arg("-o")

@@ -28,7 +28,13 @@ unsafe extern "C" fn srd_open(path: *const c_char) -> Box<Store> {
 extern "C" fn srd_close(_store: Box<Store>) {}
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn srd_write(store: &Store, key: &Key, value: *mut u8, len: usize, ttl_secs: u64) -> bool {
+unsafe extern "C" fn srd_write(
+    store: &Store,
+    key: &Key,
+    value: *mut u8,
+    len: usize,
+    ttl_secs: u64,
+) -> bool {
     // SAFETY: the benchmark passes `len` readable bytes. The extension takes only sized values, so
     // they are lent to it as a vector that is never changed or dropped, sparing it a copy.
     let value = std::mem::ManuallyDrop::new(unsafe { Vec::from_raw_parts(value, len, len) });

@@ -1,0 +1,11 @@
+//! The library works, and leaves nothing dangling, when a host loads and unloads it.
+
+mod support;
+
+use support::c_program::{CProgram, library, succeed};
+
+#[test]
+fn threads_and_forks_outlive_dlclose() {
+    let program = CProgram::new("tests/faults/dlopen.c").unlinked().flags(["-ldl"]).build();
+    succeed(program.command().arg(library()));
+}
