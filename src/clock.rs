@@ -4,7 +4,7 @@ use crate::format::header::EntryHeader;
 use crate::sys::time;
 use std::sync::Arc;
 
-/// Far more than the coarse clock lags, which is one kernel tick.
+/// A second more than the coarse clock lags.
 const COARSE_LAG_MS: u64 = 2_000;
 
 /// A source of milliseconds since the Unix epoch. The default is the system's.

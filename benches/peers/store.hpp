@@ -58,15 +58,15 @@ inline void require(bool holds, const char *what) {
     }
 }
 
-inline int64_t wall_ms(clockid_t clock = CLOCK_REALTIME) {
+inline int64_t wall_ms() {
     timespec now{};
-    clock_gettime(clock, &now);
+    clock_gettime(CLOCK_REALTIME, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
 // Peers get the same shortcut as storagecache: the precise clock only when the expiry is near.
 inline bool is_live(int64_t expires_at_ms) {
-    return wall_ms(CLOCK_REALTIME_COARSE) + 2000 < expires_at_ms || wall_ms() < expires_at_ms;
+    return time(nullptr) * 1000 + 2000 < expires_at_ms || wall_ms() < expires_at_ms;
 }
 
 // Copies out a value that is stored behind its eight-byte expiry, unless that has passed.

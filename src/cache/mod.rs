@@ -49,7 +49,8 @@ impl Cache {
     #[inline]
     pub fn read(&self, key: &[u8]) -> Result<Lookup<Vec<u8>>> {
         let mut value = Vec::new();
-        Ok(self.read_to(key, &mut Output::vector(&mut value))?.map(|_| value))
+        let found = self.read_to(key, &mut Output::vector(&mut value))?;
+        Ok(found.map(|_| value))
     }
 
     /// Copies the value to the start of `buffer`, and gives its length.

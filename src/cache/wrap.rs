@@ -117,14 +117,15 @@ impl Cache {
             return Ok(Lookup::Missing);
         }
         let mut value = Vec::new();
-        let out = &mut Output::vector(&mut value);
+        let mut out = Output::vector(&mut value);
         let fresh = match whole_millis(options.stale) {
-            0 => self.backend.read(key, out)?.map(|()| true),
+            0 => self.backend.read(key, &mut out)?.map(|()| true),
             window => self
                 .backend
-                .read_with_info(key, out)?
+                .read_with_info(key, &mut out)?
                 .map(|info| info.expires_at_ms == 0 || info.remaining_ms > window),
         };
+        drop(out);
         Ok(self.decode(Ok(fresh), &value)?.map(|fresh| Cached { value, fresh }))
     }
 }

@@ -16,25 +16,32 @@ impl Writer<'_> {
     /// A store that is undone unless the step ends.
     #[inline(always)]
     pub(super) fn set(self, offset: usize, value: u64) {
+        self.replace(offset, self.map.load(offset), value);
+    }
+
+    #[inline(always)]
+    fn replace(self, offset: usize, old: u64, new: u64) {
         let len = self.map.load(JOURNAL_LEN) as usize;
         assert!(len < JOURNAL_CAPACITY, "a step outgrew the journal");
-        self.map.store(JOURNAL + len * 16, offset as u64);
-        self.map.store(JOURNAL + len * 16 + 8, self.map.load(offset));
+        // The remainders change nothing, but spare the mapping its own bounds checks.
+        self.map.store((JOURNAL + len * 16) % control::END, offset as u64);
+        self.map.store((JOURNAL + len * 16 + 8) % control::END, old);
         self.map.store(JOURNAL_LEN, len as u64 + 1);
-        self.map.store(offset, value);
+        self.map.store(offset, new);
     }
 
     #[inline(always)]
     pub(super) fn increase(self, offset: usize, amount: usize) {
-        self.set(offset, self.map.load(offset).wrapping_add(amount as u64));
+        let old = self.map.load(offset);
+        self.replace(offset, old, old.wrapping_add(amount as u64));
     }
 
     /// Gives what is left.
     #[inline(always)]
     pub(super) fn decrease(self, offset: usize, amount: usize) -> Result<u64> {
-        let left = self.map.load(offset).checked_sub(amount as u64);
-        let left = left.ok_or_else(|| self.damage("a count"))?;
-        self.set(offset, left);
+        let old = self.map.load(offset);
+        let left = old.checked_sub(amount as u64).ok_or_else(|| self.damage("a count"))?;
+        self.replace(offset, old, left);
         Ok(left)
     }
 

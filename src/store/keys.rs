@@ -4,7 +4,7 @@ use super::DataStore;
 use super::entry::{Key, Space};
 use super::index::{Shape, Shard, Slot, position};
 use super::namespace::Namespace;
-use super::read::Attempt;
+use super::probe::{Attempt, Effort};
 use crate::error::Result;
 use std::ops::{ControlFlow, Range};
 
@@ -130,6 +130,7 @@ impl DataStore {
         let attempt = self.probe_shard(
             shard,
             tag,
+            Effort::Thorough,
             || true,
             |record, _| {
                 if record.form().space() != Space::Cache || self.scope_of(record) != filter.scope {

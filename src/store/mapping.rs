@@ -71,7 +71,12 @@ impl Mapping {
 
     #[inline(always)]
     fn pointer(&self, offset: usize, len: usize) -> *mut u8 {
-        assert!(offset.saturating_add(len) <= self.len(), "an offset is outside the store");
+        // If neither is above 2^63, as no mapping's length is, the sum does not wrap.
+        let end = offset.wrapping_add(len);
+        assert!(
+            end <= self.len() && (offset | len) as isize >= 0,
+            "an offset is outside the store"
+        );
         self.base.wrapping_add(offset)
     }
 

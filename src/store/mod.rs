@@ -14,6 +14,7 @@ mod medium;
 mod namespace;
 mod open;
 mod ordering;
+mod probe;
 mod raw;
 mod read;
 mod rebuild;
@@ -50,8 +51,9 @@ pub struct DataStore {
     clock: Clock,
     timeout: Duration,
     durability: Durability,
-    /// Faults that opening repaired, for the next `verify` to report.
-    mended: std::sync::atomic::AtomicU64,
+    /// Faults that opening repaired, for the next `verify` to report. Boxed, because a struct
+    /// with no cell in it lets the compiler keep the mapping's address in a register.
+    mended: Box<std::sync::atomic::AtomicU64>,
     /// False while the file is being opened, and for memory.
     opened: bool,
 }

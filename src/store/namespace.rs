@@ -11,7 +11,7 @@ use super::index::{Slot, tag};
 use super::layout::control::{ENTRIES, EPOCH_STRIPES, EPOCHS, ORPHAN_BYTES};
 use super::lock::Writer;
 use super::log::{Form, Front, Record, Stream};
-use super::read::Attempt;
+use super::probe::{Attempt, Effort};
 use super::write::Membership;
 use crate::error::Result;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -106,7 +106,7 @@ impl DataStore {
     fn look_up_namespace(&self, namespace: &Namespace, epoch: u64) -> Result<Option<Resolved>> {
         let placement = self.namespace_placement(namespace.digest);
         let resolved = loop {
-            let attempt = self.probe(placement, |record, _| {
+            let attempt = self.probe(placement, Effort::Thorough, |record, _| {
                 let id = self.scope_of(record);
                 let key = Key {
                     space: Space::Namespace,
@@ -114,7 +114,9 @@ impl DataStore {
                     bytes: &namespace.name,
                     digest: namespace.digest,
                 };
-                let Some((front, _)) = self.match_key(record, &key, id)? else { return Some(None) };
+                let Some((front, _)) = self.match_key(record, &key, id, Effort::Thorough)? else {
+                    return Some(None);
+                };
                 record
                     .checksum_matches(front.sum, self.hasher.value_sum(&[]))
                     .then_some(Some(Resolved { id, record_at: record.at }))

@@ -62,7 +62,7 @@ impl DataStore {
             clock: options.clock.clone(),
             timeout: options.timeout,
             durability: options.durability,
-            mended: AtomicU64::new(0),
+            mended: Box::default(),
             opened: false,
         }
     }
@@ -101,7 +101,7 @@ impl DataStore {
         let map = Mapping::shared(presence.file(), reach as usize)
             .map_err(|error| no_address_space(error, reach))?;
         let mut store = Self::assemble(map, Medium::File(presence), &stored, options);
-        store.mended = AtomicU64::new(mended.into());
+        *store.mended = AtomicU64::new(mended.into());
 
         if alone {
             store.cap = reach;

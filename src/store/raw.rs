@@ -38,7 +38,7 @@ impl DataStore {
             self.prefetch_slot(&key);
             let (mut payload, now_ms) = (self.payload(value)?, self.clock.now_ms());
             payload.header = expiry;
-            self.change(|writer| writer.put_any(&key, &payload, now_ms))
+            self.change(|writer| writer.put(&key, &payload, now_ms))
         };
         check_key(key).and_then(|()| write()).map_err(|error| error.on_key("write", key))
     }

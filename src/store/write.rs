@@ -7,6 +7,7 @@ use super::layout::control::{
 };
 use super::lock::Writer;
 use super::log::{Form, Front, Record, Stream};
+use super::probe::Effort;
 use crate::error::{Result, fail};
 use crate::format::header::EntryHeader;
 use crate::options::Durability;
@@ -62,8 +63,9 @@ impl Writer<'_> {
             |slot| {
                 self.map.prefetch(slot.record_at() + 64);
                 let record = self.sealed_record_at(slot.record_at())?;
-                let matched =
-                    self.match_key(&record, key, scope).ok_or_else(|| self.damage("a record"))?;
+                let matched = self
+                    .match_key(&record, key, scope, Effort::Thorough)
+                    .ok_or_else(|| self.damage("a record"))?;
                 found = matched.map(|(front, _)| (record, front));
                 Ok(found.is_some())
             },
@@ -93,8 +95,23 @@ impl Writer<'_> {
     }
 
     /// Stores an entry, replacing any under its key. `now_ms` says what may be reclaimed for it.
-    #[inline(always)]
+    #[inline(never)]
     pub fn put(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
+        // The compiler turns what this test tells it into a much shorter copy of the code.
+        if key.space == Space::Cache && key.bytes.len() < 1024 && payload.value.len() < 8192 {
+            self.put_inline(&key.in_space(Space::Cache), payload, now_ms)
+        } else {
+            self.put_any(key, payload, now_ms)
+        }
+    }
+
+    #[inline(never)]
+    fn put_any(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
+        self.put_inline(key, payload, now_ms)
+    }
+
+    #[inline(always)]
+    fn put_inline(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
         let stream = if key.space == Space::Raw { Stream::Raw } else { Stream::Probation };
         let scoped = key.namespace.is_some() || key.space.default_scope() != 0;
         let form = Form::new(key.space, scoped, key.bytes.len(), payload.value.len());
@@ -159,12 +176,6 @@ impl Writer<'_> {
             self.afterwards(self.free_loose_chain());
         }
         Ok(())
-    }
-
-    /// `put`, for callers that are not worth a copy of its code.
-    #[inline(never)]
-    pub fn put_any(self, key: &Key<'_>, payload: &Payload<'_>, now_ms: u64) -> Result<()> {
-        self.put(key, payload, now_ms)
     }
 
     /// Removes the entry under a key, expired or not, and gives its header.

@@ -1,39 +1,48 @@
 //! Where a read puts its value: a caller's buffer, or the end of a vector.
 
 use crate::error::{Error, ErrorKind, Result};
-use std::ptr;
+use std::{ptr, slice};
 
 /// Receives one value, in one piece or several, without zeroing the memory first.
-pub enum Output<'a> {
-    Buffer { buffer: &'a mut [u8], len: usize },
-    Vector { vector: &'a mut Vec<u8>, start: usize },
+pub struct Output<'a> {
+    /// `room` bytes that are lent for `'a`, of which the first `len` have been received.
+    target: *mut u8,
+    room: usize,
+    len: usize,
+    /// The vector that `target` lies in, and its length without the value.
+    vector: Option<(&'a mut Vec<u8>, usize)>,
 }
 
 impl<'a> Output<'a> {
     #[inline(always)]
     pub fn buffer(buffer: &'a mut [u8]) -> Self {
-        Self::Buffer { buffer, len: 0 }
+        Self { target: buffer.as_mut_ptr(), room: buffer.len(), len: 0, vector: None }
     }
 
     /// The value goes after what `vector` already holds.
     #[inline(always)]
     pub fn vector(vector: &'a mut Vec<u8>) -> Self {
-        Self::Vector { start: vector.len(), vector }
+        let (start, room) = (vector.len(), vector.capacity() - vector.len());
+        let target = vector.as_mut_ptr().wrapping_add(start);
+        Self { target, room, len: 0, vector: Some((vector, start)) }
     }
 
     /// Drops what was received and makes room for a value of `needed` bytes.
     #[inline(always)]
     pub fn begin(&mut self, needed: usize) -> Result<()> {
-        match self {
-            Self::Buffer { buffer, .. } if buffer.len() < needed => {
-                return Err(too_small(needed, buffer.len()));
-            }
-            Self::Buffer { len, .. } => *len = 0,
-            Self::Vector { vector, start } => {
-                vector.truncate(*start);
-                vector.try_reserve(needed)?;
-            }
-        }
+        self.len = 0;
+        if needed > self.room { self.grow(needed) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, needed: usize) -> Result<()> {
+        let Some((vector, start)) = &mut self.vector else {
+            let message = format_args!("the value has {needed} bytes and the buffer {}", self.room);
+            return Err(Error::new(ErrorKind::BufferTooSmall { needed }, message));
+        };
+        vector.try_reserve(needed)?;
+        self.target = vector.as_mut_ptr().wrapping_add(*start);
+        self.room = vector.capacity() - *start;
         Ok(())
     }
 
@@ -46,32 +55,31 @@ impl<'a> Output<'a> {
     }
 
     /// Receives a whole value, without a copy where the vector can be taken over.
-    pub fn set_owned(&mut self, value: Vec<u8>) -> Result<()> {
-        match self {
-            Self::Vector { vector, start: 0 } if vector.capacity() < value.len() => {
-                **vector = value
+    pub fn set_owned(&mut self, mut value: Vec<u8>) -> Result<()> {
+        match &mut self.vector {
+            Some((vector, 0)) if self.room < value.len() => {
+                (self.len, self.room) = (value.len(), value.capacity());
+                value.clear();
+                **vector = value;
+                self.target = vector.as_mut_ptr();
+                Ok(())
             }
-            _ => self.set(&value)?,
+            _ => self.set(&value),
         }
-        Ok(())
     }
 
     /// Wipes what was received, so that bytes that failed a check never reach a caller.
     #[cold]
     pub fn discard(&mut self) {
-        match self {
-            Self::Buffer { buffer, len } => buffer[..std::mem::take(len)].fill(0),
-            Self::Vector { vector, start } => vector.truncate(*start),
-        }
+        // SAFETY: `len` is within the room.
+        unsafe { self.target.write_bytes(0, std::mem::take(&mut self.len)) }
     }
 
     /// What has been received.
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Buffer { buffer, len } => &buffer[..*len],
-            Self::Vector { vector, start } => &vector[*start..],
-        }
+        // SAFETY: those bytes have been written, and nothing else can reach them.
+        unsafe { slice::from_raw_parts(self.target, self.len) }
     }
 
     /// Receives the next piece. Panics past the room that `begin` made.
@@ -80,27 +88,20 @@ impl<'a> Output<'a> {
     /// `source` must be readable for `count` bytes, and lie outside this output.
     #[inline(always)]
     pub unsafe fn append(&mut self, source: *const u8, count: usize) {
-        match self {
-            Self::Buffer { buffer, len } => {
-                let target = &mut buffer[*len..][..count];
-                // SAFETY: `target` has `count` bytes; the caller vouches for `source`.
-                unsafe { ptr::copy_nonoverlapping(source, target.as_mut_ptr(), count) };
-                *len += count;
-            }
-            Self::Vector { vector, .. } => {
-                let target = &mut vector.spare_capacity_mut()[..count];
-                // SAFETY: as above, and the copy initialises the bytes that the length takes in.
-                unsafe {
-                    ptr::copy_nonoverlapping(source, target.as_mut_ptr().cast(), count);
-                    vector.set_len(vector.len() + count);
-                }
-            }
-        }
+        assert!(count <= self.room - self.len, "a value outgrew its output");
+        let start = self.len;
+        self.len += count;
+        // SAFETY: the piece is within the room; the caller vouches for `source`.
+        unsafe { ptr::copy_nonoverlapping(source, self.target.add(start), count) }
     }
 }
 
-#[cold]
-fn too_small(needed: usize, capacity: usize) -> Error {
-    let message = format_args!("the value has {needed} bytes and the buffer {capacity}");
-    Error::new(ErrorKind::BufferTooSmall { needed }, message)
+impl Drop for Output<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some((vector, start)) = &mut self.vector {
+            // SAFETY: that much of its spare capacity has been written.
+            unsafe { vector.set_len(*start + self.len) }
+        }
+    }
 }

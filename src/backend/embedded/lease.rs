@@ -37,10 +37,8 @@ pub fn acquire<'a>(
     let (store, lease_key) = (&backend.store, key.in_space(Space::Lease));
     // Those who wait, or serve a stale value, learn that without the lock.
     let mut seen = Vec::new();
-    if let Ok(found) = store.get(lease_key, Reading::Value(&mut Output::vector(&mut seen)))
-        && found.hit().is_some()
-        && is_alive(store, &seen)?
-    {
+    let found = store.get(lease_key, Reading::Value(&mut Output::vector(&mut seen)));
+    if found.is_ok_and(|found| found.hit().is_some()) && is_alive(store, &seen)? {
         return Ok(None);
     }
     let holder = [store.process_token()?, LEASES_TAKEN.fetch_add(1, Relaxed)].map(u64::to_le_bytes);
@@ -99,7 +97,7 @@ impl Lease for EmbeddedLease<'_> {
         let stored = self.backend.store.change(|writer| {
             let held = self.release(writer)?;
             if held {
-                writer.put_any(&self.key, &payload, payload.header.created_at_ms)?;
+                writer.put(&self.key, &payload, payload.header.created_at_ms)?;
             }
             Ok(held)
         })?;

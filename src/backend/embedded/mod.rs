@@ -39,17 +39,10 @@ impl EmbeddedBackend {
         Ok(payload)
     }
 
-    // These two restate the key's space, so that each is compiled once, for cache entries alone.
-    #[inline(never)]
-    fn read_key(&self, key: &Key<'_>, out: &mut Output<'_>) -> Result<Lookup<()>> {
-        self.store.get_value(&key.in_space(Space::Cache), out)
-    }
-
-    #[inline(never)]
+    #[inline(always)]
     fn write_key(&self, key: &Key<'_>, entry: &NewEntry<'_>) -> Result<()> {
-        let (store, key, payload) =
-            (&*self.store, &key.in_space(Space::Cache), self.payload(entry)?);
-        store.change(
+        let payload = self.payload(entry)?;
+        self.store.change(
             #[inline(always)]
             |writer| {
                 lease::revoke(writer, key)?;
@@ -118,7 +111,9 @@ impl EmbeddedBackend {
                     .inspect(|key| self.store.prefetch_slot(key)),
             );
             keys.iter().for_each(|key| self.store.prefetch_record(key, true));
-            outcomes.extend(keys.iter().zip(items).map(|(key, item)| each(key, item)));
+            for (key, item) in keys.iter().zip(items) {
+                outcomes.push(each(key, item));
+            }
         }
         outcomes
     }
@@ -144,7 +139,7 @@ fn put(
 ) -> Result<()> {
     let mut payload = writer.payload(value)?;
     payload.header = header;
-    writer.put_any(key, &payload, now_ms)
+    writer.put(key, &payload, now_ms)
 }
 
 impl Backend for EmbeddedBackend {
@@ -157,7 +152,17 @@ impl Backend for EmbeddedBackend {
     }
 
     fn read(&self, key: &[u8], out: &mut Output<'_>) -> Result<Lookup<()>> {
-        self.read_key(&self.key(key), out)
+        /// Given the store as an argument, the compiler knows that its fields cannot change.
+        #[inline(never)]
+        fn read_from(
+            store: &DataStore,
+            namespace: Option<&Namespace>,
+            key: &[u8],
+            out: &mut Output<'_>,
+        ) -> Result<Lookup<()>> {
+            store.get_value(&store.key(Space::Cache, namespace, key), out)
+        }
+        read_from(&self.store, self.namespace.as_ref(), key, out)
     }
 
     fn read_with_info(&self, key: &[u8], out: &mut Output<'_>) -> Result<Lookup<EntryInfo>> {
@@ -198,7 +203,7 @@ impl Backend for EmbeddedBackend {
             let holds = live(writer, &key, now_ms)?.is_some() == (condition == Condition::Present);
             if holds {
                 lease::revoke(writer, &key)?;
-                writer.put_any(&key, &payload, now_ms)?;
+                writer.put(&key, &payload, now_ms)?;
             }
             Ok(holds)
         })
@@ -245,7 +250,18 @@ impl Backend for EmbeddedBackend {
     fn read_many(&self, keys: &[&[u8]], values: &mut Vec<u8>) -> Vec<Result<Lookup<Range<usize>>>> {
         // Small values then need no growing. If this much is not to be had, each read reports that.
         let _ = values.try_reserve(keys.len().min(BATCH * 8) * LIKELY_VALUE_LEN);
-        self.batch(keys, |key| key, |key, _| append_to(values, |out| self.read_key(key, out)))
+        self.batch(
+            keys,
+            |key| key,
+            #[inline(always)]
+            |key, _| {
+                append_to(
+                    values,
+                    #[inline(always)]
+                    |out| self.store.get_value(key, out),
+                )
+            },
+        )
     }
 
     fn write_many(&self, entries: &[NewEntry<'_>]) -> Vec<Result<()>> {

@@ -20,6 +20,8 @@ pub struct Body<'a> {
     overhang: usize,
     /// The offset of the chain's word, until the chain is entered.
     chain_word: usize,
+    /// Set only where the compiler can see it, and so drop the code for other bodies.
+    is_one_piece: bool,
 }
 
 /// What comes before a value, checked against the first word.
@@ -58,7 +60,9 @@ impl Body<'_> {
     /// The offset of the next `len` bytes, if they lie together.
     #[inline(always)]
     fn whole(&mut self, len: usize) -> Option<usize> {
-        self.piece_len = self.piece_len.checked_sub(len)?;
+        if !self.is_one_piece {
+            self.piece_len = self.piece_len.checked_sub(len)?;
+        }
         self.at += len;
         Some(self.at - len)
     }
@@ -90,7 +94,7 @@ impl Body<'_> {
             return Some(());
         }
         std::hint::cold_path();
-        *self = self.scattered(len, each)?;
+        *self = Self { is_one_piece: false, ..self.scattered(len, each)? };
         Some(())
     }
 
@@ -113,31 +117,43 @@ impl Body<'_> {
     #[inline(always)]
     pub fn equals(&mut self, bytes: &[u8]) -> Option<bool> {
         let (map, mut equal) = (&self.store.map, true);
-        self.pieces(bytes.len(), |at, part| equal &= map.equals(at, &bytes[part]))?;
+        self.pieces(
+            bytes.len(),
+            #[inline(always)]
+            |at, part| equal &= map.equals(at, &bytes[part]),
+        )?;
         Some(equal)
     }
 
     #[inline(always)]
     pub fn read(&mut self, into: &mut [u8]) -> Option<()> {
         let map = &self.store.map;
-        self.pieces(into.len(), |at, part| map.read(at, &mut into[part]))
+        self.pieces(
+            into.len(),
+            #[inline(always)]
+            |at, part| map.read(at, &mut into[part]),
+        )
     }
 
     #[inline(always)]
     pub fn write(&mut self, bytes: &[u8]) -> Option<()> {
         let map = &self.store.map;
-        self.pieces(bytes.len(), |at, part| map.write(at, &bytes[part]))
+        self.pieces(
+            bytes.len(),
+            #[inline(always)]
+            |at, part| map.write(at, &bytes[part]),
+        )
     }
 
     /// Reads the header that follows the key, and checks the front against the record.
     #[inline(always)]
-    pub fn front(&mut self, record: &Record, space: Space, hash: u64) -> Option<Front> {
+    pub fn front(&mut self, record: &Record, form: Form, hash: u64) -> Option<Front> {
         let mut header = [0; EntryHeader::LEN];
-        if space.has_header() {
+        if form.has_header() {
             self.read(&mut header)?;
         }
-        let mut front = Front::new(record.form(), hash, &header);
-        if space == Space::Typed && record.form().value_len() >= typed::EXPIRY_LEN {
+        let mut front = Front::new(form, hash, &header);
+        if form.is_in(Space::Typed) && form.value_len() >= typed::EXPIRY_LEN {
             let mut expiry = [0; typed::EXPIRY_LEN];
             { *self }.read(&mut expiry)?;
             front.header = typed::as_header(expiry);
@@ -148,7 +164,7 @@ impl Body<'_> {
     /// Copies the value out, and gives the sum of the copy.
     #[inline(always)]
     pub fn read_value(&mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
-        if len <= BLOCK.min(self.piece_len) {
+        if len <= BLOCK && (self.is_one_piece || len <= self.piece_len) {
             self.store.map.read_to(self.at, len, out);
             return Some(self.store.hasher.sum_block(len, 0, out.bytes()));
         }
@@ -181,12 +197,23 @@ impl Body<'_> {
 }
 
 impl DataStore {
+    /// The body of a record of this form at `at`, if it is in one piece.
+    #[inline(always)]
+    pub(in crate::store) fn plain_body(&self, at: usize, form: Form) -> Option<Body<'_>> {
+        form.fits_segment_at(at).then(|| self.body_start(at, form, true))
+    }
+
+    #[inline(always)]
+    fn body_start(&self, at: usize, form: Form, is_one_piece: bool) -> Body<'_> {
+        let (at, piece_len) = (at + form.plain_head_len(), form.body_len());
+        Body { store: self, at, piece_len, overhang: 0, chain_word: 0, is_one_piece }
+    }
+
     #[inline(always)]
     pub(in crate::store) fn body(&self, record: &Record) -> Body<'_> {
-        let (form, at) = (record.form(), record.at + record.form().plain_head_len());
-        let mut body =
-            Body { store: self, at, piece_len: form.body_len(), overhang: 0, chain_word: 0 };
-        if record.at % SEGMENT + form.plain_head_len() + form.body_len() > SEGMENT {
+        let form = record.form();
+        let mut body = self.body_start(record.at, form, false);
+        if !form.fits_segment_at(record.at) {
             std::hint::cold_path();
             body.at = record.at + form.head_len();
             body.overhang = record.overhang();
@@ -206,7 +233,7 @@ impl DataStore {
         key.resize(record.form().key_len(), 0);
         body.read(key)?;
         let hash = record.form().space().hash(self.scope_of(record), self.hasher.digest(key));
-        Some((body.front(record, record.form().space(), hash)?, body))
+        Some((body.front(record, record.form(), hash)?, body))
     }
 
     /// The front of a record whose every byte passes its checksum.

@@ -12,13 +12,15 @@ const CHECK_SHIFT: u32 = 50;
 
 /// What a record is made of: the value's length (30 bits), the key's (16), the space (3) and
 /// whether a scope word follows (1).
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Form(usize);
 
 impl Form {
     #[inline(always)]
     pub fn new(space: Space, scoped: bool, key_len: usize, value_len: usize) -> Self {
-        Self(value_len | key_len << 30 | (space as usize) << 46 | usize::from(scoped) << 49)
+        // The lengths are in range. Masking them lets the compiler see through the accessors.
+        let lengths = (value_len % (1 << 30)) | usize::from(key_len as u16) << 30;
+        Self(lengths | (space as usize) << 46 | usize::from(scoped) << 49)
     }
 
     #[inline(always)]
@@ -78,6 +80,11 @@ impl Form {
     #[inline(always)]
     pub fn has_chain(self) -> bool {
         self.plain_head_len() + self.body_len() > SEGMENT
+    }
+
+    #[inline(always)]
+    pub fn fits_segment_at(self, at: usize) -> bool {
+        at % SEGMENT + self.plain_head_len() + self.body_len() <= SEGMENT
     }
 
     /// The words before the key, which always lie in one segment.

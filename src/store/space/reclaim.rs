@@ -13,7 +13,7 @@ use crate::store::log::{Form, MIN_ROOM, Stream};
 use crate::store::namespace::Namespace;
 
 /// Below this size the file grows rather than move anything.
-const SMALL_FILE: usize = (8 << 20) / SEGMENT;
+const SMALL_FILE: usize = (4 << 20) / SEGMENT;
 /// At caps from here on, each write does one small step ahead of need, so none does many.
 const WORK_AHEAD_FROM: usize = (8 << 20) / SEGMENT;
 const WORK_AHEAD: usize = 3;
@@ -74,15 +74,22 @@ impl Writer<'_> {
         namespace: Option<&Namespace>,
         now_ms: u64,
     ) -> Result<()> {
-        if stream != Stream::Raw
-            && self.free_segments() >= RESERVE + WORK_AHEAD + form.chain_len()
-            && !self.index_is_full()
-        {
-            return Ok(());
-        }
         let namespace_len =
             namespace.map_or(0, |namespace| namespace.record_form().log_len() + MIN_ROOM);
-        self.make_room_slowly(stream, form.log_len() + namespace_len, form.chain_len(), now_ms)
+        let (log_len, free) = (form.log_len() + namespace_len, self.free_segments());
+        let has_room = free >= RESERVE + WORK_AHEAD + form.chain_len()
+            || (free >= RESERVE + form.chain_len()
+                && log_len <= self.room(stream)
+                && !self.works_ahead());
+        if has_room && stream != Stream::Raw && !self.index_is_full() {
+            return Ok(());
+        }
+        self.make_room_slowly(stream, log_len, form.chain_len(), now_ms)
+    }
+
+    #[inline(always)]
+    fn works_ahead(self) -> bool {
+        !self.can_grow() && self.segments() >= WORK_AHEAD_FROM
     }
 
     #[inline(never)]
@@ -102,10 +109,7 @@ impl Writer<'_> {
                 + usize::from(self.index_is_full())
         };
         self.check_fits_beside_raw(incoming)?;
-        if !self.can_grow()
-            && self.segments() >= WORK_AHEAD_FROM
-            && self.free_segments() < RESERVE + WORK_AHEAD
-        {
+        if self.works_ahead() && self.free_segments() < RESERVE + WORK_AHEAD {
             self.reclaim_step(&mut Search { incoming, now_ms, fruitless: 0, refusal: None })?;
         }
         self.reclaim_until(goal, incoming, now_ms)?;
