@@ -95,13 +95,9 @@ impl DataStore {
         is_current: impl Fn() -> bool,
         mut examine: impl FnMut(&Record, Place) -> Option<Option<T>>,
     ) -> Attempt<T> {
-        let mut glimpsed =
-            if effort == Effort::Quick { shard.glance(&self.map, tag) } else { None };
+        self.map.prefetch(shard.home(tag) + 40);
         let (mut probe, mut damaged) = (Probe::new(&self.map, shard, tag), false);
-        while let Some((at, slot)) = glimpsed.take().or_else(
-            #[inline(always)]
-            || probe.next(),
-        ) {
+        for (at, slot) in probe.by_ref() {
             self.map.prefetch_range(slot.record_at() + 64, FIRST_FETCH - 64);
             let record = self.record_at(slot.record_at());
             // Only now is it certain that those words were a published record's.
@@ -148,7 +144,7 @@ impl DataStore {
         let shard = self.shard(self.shape(), placement);
         if let Some((_, slot)) = shard.and_then(
             #[inline(always)]
-            |shard| shard.glance(&self.map, tag(placement)),
+            |shard| Probe::new(&self.map, shard, tag(placement)).next(),
         ) {
             self.map.prefetch_range(
                 slot.record_at(),

@@ -7,8 +7,6 @@ use crate::store::mapping::Mapping;
 pub const SLOTS: usize = 1920;
 pub(super) const GHOSTS: usize = SEGMENT - SLOTS * 8;
 
-const GLANCE: usize = 4;
-
 /// Set by a read. The only bit that readers write.
 pub const USED: u64 = 1 << 63;
 const PARITY: u64 = 1 << 61;
@@ -93,17 +91,6 @@ impl Shard {
     #[inline(always)]
     pub fn home(self, tag: u64) -> usize {
         self.0.start() + ((tag as usize * SLOTS) >> 24) * 8
-    }
-
-    /// The slot with this tag, if it is among the first few from its home, as nine in ten are.
-    /// Unlike a walk it has no branch to mispredict, so the processor runs on while they load.
-    #[inline(always)]
-    pub fn glance(self, map: &Mapping, tag: u64) -> Option<(usize, Slot)> {
-        let first = self.home(tag).min(self.ghosts() - GLANCE * 8);
-        let at = (0..GLANCE).rev().map(|index| first + index * 8).fold(first, |later, at| {
-            std::hint::select_unpredictable(Slot(map.load(at)).has_tag(tag), at, later)
-        });
-        Some((at, Slot(map.load(at)))).filter(|(_, slot)| slot.has_tag(tag))
     }
 
     pub fn slots(self) -> impl DoubleEndedIterator<Item = usize> + Clone {

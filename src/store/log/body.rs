@@ -200,7 +200,7 @@ impl DataStore {
     /// The body of a record of this form at `at`, if it is in one piece.
     #[inline(always)]
     pub(in crate::store) fn plain_body(&self, at: usize, form: Form) -> Option<Body<'_>> {
-        form.fits_segment_at(at).then(|| self.body_start(at, form, true))
+        form.fits_segment_at(at).then_some(self.body_start(at, form, true))
     }
 
     #[inline(always)]
