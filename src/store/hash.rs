@@ -2,7 +2,7 @@
 
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_nano_inline};
 
-/// Values are summed in blocks of this size, each while it is still in the nearest cache.
+/// Values are summed in blocks of this size, so that checking one takes constant memory.
 pub const BLOCK: usize = 4096;
 /// Values up to this long are summed with rapidhash, which starts fastest; longer ones with
 /// CRC-32C, which runs fastest.

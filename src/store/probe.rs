@@ -3,7 +3,7 @@
 use super::DataStore;
 use super::entry::Key;
 use super::index::{Place, Probe, Shard, Slot, tag};
-use super::layout::control;
+use super::layout::{Column, Segment, control};
 use super::log::{Body, Form, Front, Record};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -146,10 +146,12 @@ impl DataStore {
             #[inline(always)]
             |shard| Probe::new(&self.map, shard, tag(placement)).next(),
         ) {
-            self.map.prefetch_range(
-                slot.record_at(),
-                if with_value { FIRST_FETCH } else { FIRST_FETCH / 2 },
-            );
+            let (at, segment) = (slot.record_at(), Segment::containing(slot.record_at()));
+            self.map.prefetch_range(at, if with_value { FIRST_FETCH } else { FIRST_FETCH / 2 });
+            if !with_value {
+                self.map.prefetch(segment.field(Column::Label));
+                self.map.prefetch(segment.field(Column::Live));
+            }
         }
     }
 

@@ -13,6 +13,9 @@ use crate::format::header::EntryHeader;
 use crate::options::Durability;
 use crate::sys::output::Output;
 
+/// Summing and copying a value this long each take the time of a fetch from memory.
+const LONG_COPY: usize = 1024;
+
 /// Which namespace counts a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Membership {
@@ -126,6 +129,9 @@ impl Writer<'_> {
                 (resolved.id, Some(resolved.record_at))
             }
         };
+        if payload.value.len() > LONG_COPY {
+            self.prefetch_record(key, false);
+        }
         let hash = key.space.hash(scope, key.digest);
         let header =
             if key.space.has_header() { payload.header.encode() } else { [0; EntryHeader::LEN] };

@@ -9,6 +9,10 @@ use crate::store::hash::{BLOCK, mix};
 use crate::store::layout::{SEGMENT, Segment};
 use crate::sys::output::Output;
 
+/// What is copied of a large value before it is summed: enough for memory to stream at full speed,
+/// and little enough to be summed from the second-level cache.
+const STRIDE: usize = 64 * BLOCK;
+
 /// Walks a body from its start. Methods give `None` where a link leads nowhere.
 #[derive(Clone, Copy)]
 pub struct Body<'a> {
@@ -171,17 +175,23 @@ impl Body<'_> {
         self.read_blocks(len, out)
     }
 
-    /// Memory is the limit here, so each block is summed while the next is being fetched.
     #[inline(never)]
     fn read_blocks(mut self, len: usize, out: &mut Output<'_>) -> Option<u64> {
         let (store, mut sum) = (self.store, 0);
-        for start in (0..len).step_by(BLOCK) {
-            let end = len.min(start + BLOCK);
-            self.pieces(end - start, |at, part| store.map.read_to(at, part.len(), out))?;
-            { self }.pieces(BLOCK.min(len - end), |at, part| {
-                store.map.prefetch_range(at, part.len())
+        { self }.pieces(len.min(2 * BLOCK), |at, part| store.map.prefetch_range(at, part.len()))?;
+        for start in (0..len).step_by(STRIDE) {
+            // Pieces that adjoin are copied as one.
+            let (stride, mut run) = (STRIDE.min(len - start), 0..0);
+            self.pieces(stride, |at, part| {
+                if at != run.end {
+                    store.map.read_to(run.start, run.len(), out);
+                    run.start = at;
+                }
+                run.end = at + part.len();
             })?;
-            sum = store.hasher.sum_block(len, sum, &out.bytes()[start..]);
+            store.map.read_to(run.start, run.len(), out);
+            let blocks = out.bytes()[start..].chunks(BLOCK);
+            sum = blocks.fold(sum, |sum, block| store.hasher.sum_block(len, sum, block));
         }
         Some(sum)
     }
