@@ -91,11 +91,13 @@ pub mod control {
     pub const RESTING: usize = word(0, 2);
     /// Set by a writer that has to wait, for a long job to see.
     pub const WAITING: usize = word(0, 3);
-    pub const CHECKED: usize = word(0, 4);
+    /// The progress at which a waiter last got the lock.
+    pub const HANDED_OVER_AT: usize = word(0, 4);
+    pub const CHECKED: usize = word(0, 5);
     /// Set while a step of a dead or failed writer may be unfinished.
-    pub const INTERRUPTED: usize = word(0, 4);
+    pub const INTERRUPTED: usize = word(0, 5);
     /// Set by whoever meets damaged metadata, and cleared by the rebuild.
-    pub const DAMAGED: usize = word(0, 5);
+    pub const DAMAGED: usize = word(0, 6);
 
     /// The index's size and version.
     pub const SHAPE: usize = word(1, 0);

@@ -1,7 +1,9 @@
 //! The writer lock: one word that holds its owner's token.
 
 use super::DataStore;
-use super::layout::control::{self, DAMAGED, INTERRUPTED, LOCK, PROGRESS, RESTING, WAITING};
+use super::layout::control::{
+    self, DAMAGED, HANDED_OVER_AT, INTERRUPTED, LOCK, PROGRESS, RESTING, WAITING,
+};
 use crate::error::{Result, fail};
 use crate::options::Durability;
 use std::ops::Deref;
@@ -102,6 +104,7 @@ impl DataStore {
 
     #[cold]
     fn wait_for_lock(&self, token: u64) -> Result<()> {
+        self.yield_a_turn();
         let mut waiting = Waiting::new(self.timeout);
         loop {
             if self.map.load(WAITING) != 1 {
@@ -111,12 +114,31 @@ impl DataStore {
             let owner = self.map.load(LOCK);
             let abandoned = owner != 0 && slept && !self.medium.is_alive(owner)?;
             if (owner == 0 || abandoned) && self.map.swap_if(LOCK, owner, token) {
+                self.map.store(HANDED_OVER_AT, self.map.load(PROGRESS));
                 if abandoned {
                     self.map.store(INTERRUPTED, 1);
                 }
                 return Ok(());
             }
         }
+    }
+
+    /// A writer that misses the lock just as a waiter got it was writing flat out. If the other is
+    /// too, it gets a long turn: each hand-over moves the hot cache lines to another core.
+    fn yield_a_turn(&self) {
+        let progress = self.map.load(PROGRESS);
+        if progress.wrapping_sub(self.map.load(HANDED_OVER_AT)) <= Waiting::FEW_STEPS {
+            spin_until(Instant::now() + Waiting::FIRST_SPIN);
+            if self.map.load(PROGRESS).wrapping_sub(progress) > Waiting::FEW_STEPS {
+                std::thread::sleep(Waiting::TURN);
+            }
+        }
+    }
+}
+
+fn spin_until(deadline: Instant) {
+    while Instant::now() < deadline {
+        std::hint::spin_loop();
     }
 }
 
@@ -135,8 +157,7 @@ impl Writer<'_> {
 
 /// Backs off, and gives up on an owner that shows no progress for the whole timeout.
 ///
-/// Pauses are long beside a write. Each hand-over moves the hot cache lines to another core, so
-/// writers get more done by taking turns in bursts; and with no wake-ups, unlocking is one store.
+/// Nobody is woken, so unlocking is one store.
 pub(super) struct Waiting {
     timeout: Duration,
     pauses: u32,
@@ -145,6 +166,8 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
+    const FEW_STEPS: u64 = 3;
+    const TURN: Duration = Duration::from_micros(500);
     const SPINS: u32 = 3;
     const FIRST_SPIN: Duration = Duration::from_micros(2);
     const FIRST_SLEEP: Duration = Duration::from_micros(20);
@@ -163,9 +186,7 @@ impl Waiting {
         let stalled = now - self.progress_seen;
         self.pauses = self.pauses.saturating_add(1);
         if self.pauses <= Self::SPINS {
-            while now.elapsed() < Self::FIRST_SPIN * self.pauses {
-                std::hint::spin_loop();
-            }
+            spin_until(now + Self::FIRST_SPIN * self.pauses);
             return Ok(false);
         }
         // The owner has been checked at least once before this can fail.
