@@ -100,6 +100,7 @@ void time_group(const Settings &settings, const Group &group, Results &results) 
     const Keys all = Keys::shuffled(settings.seed, random, dataset.entries);
     const Keys doomed = Keys::shuffled(settings.seed, random, dataset.entries);
     const Keys present = Keys::drawn(settings.seed, random, group.operations, dataset.entries);
+    const Keys redrawn = Keys::drawn(settings.seed, random, group.operations, dataset.entries);
     const Keys absent =
         Keys::drawn(settings.seed, random, group.operations, dataset.entries, dataset.entries);
     const std::string value = random_bytes(random, dataset.value_len);
@@ -127,10 +128,12 @@ void time_group(const Settings &settings, const Group &group, Results &results) 
                 }));
         }
         // The first pass brings each store to where it reuses space.
-        const auto overwrite = [&](size_t i) { store->write(present[i], value, kHourMs); };
-        time_each(present.size(), kPhaseNs, overwrite);
-        add("overwrite", time_each(present.size(), kPhaseNs,
-                                   [&](size_t i) { overwrite(present.size() - 1 - i); }));
+        const auto overwrite = [&](const Keys &keys) {
+            return time_each(keys.size(), kPhaseNs,
+                             [&](size_t i) { store->write(keys[i], value, kHourMs); });
+        };
+        overwrite(present);
+        add("overwrite", overwrite(redrawn));
         if (dataset.value_len == 100) {
             time_each(15, kPhaseNs, [&](size_t i) {
                 store.reset();

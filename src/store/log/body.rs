@@ -11,7 +11,9 @@ use crate::sys::output::Output;
 
 /// What is copied of a large value before it is summed: enough for memory to stream at full speed,
 /// and little enough to be summed from the second-level cache.
-const STRIDE: usize = 64 * BLOCK;
+const STRIDE: usize = 32 * BLOCK;
+/// What memory can deliver while a block is summed.
+const FETCH_PER_BLOCK: usize = BLOCK / 2;
 
 /// Walks a body from its start. Methods give `None` where a link leads nowhere.
 #[derive(Clone, Copy)]
@@ -190,8 +192,14 @@ impl Body<'_> {
                 run.end = at + part.len();
             })?;
             store.map.read_to(run.start, run.len(), out);
-            let blocks = out.bytes()[start..].chunks(BLOCK);
-            sum = blocks.fold(sum, |sum, block| store.hasher.sum_block(len, sum, block));
+            // Memory need not idle during the sums.
+            let (mut ahead, mut left) = (self, len - start - stride);
+            for block in out.bytes()[start..].chunks(BLOCK) {
+                let fetch = left.min(FETCH_PER_BLOCK);
+                ahead.pieces(fetch, |at, part| store.map.prefetch_range(at, part.len()))?;
+                left -= fetch;
+                sum = store.hasher.sum_block(len, sum, block);
+            }
         }
         Some(sum)
     }
