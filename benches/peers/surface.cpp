@@ -2,6 +2,9 @@
 #include "filled.hpp"
 #include "results.hpp"
 
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <unordered_map>
 
@@ -132,6 +135,42 @@ void time_whole_store(const Settings &settings, const Keys &keys, Results &resul
                 time_once([&] { ok(sc_clear_ns(cache, "large")); }));
 }
 
+void run_quietly(const std::vector<const char *> &words) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    pid_t child = 0;
+    int status = 0;
+    require(posix_spawn(&child, words[0], &actions, nullptr,
+                        const_cast<char *const *>(words.data()), environ) == 0 &&
+                waitpid(child, &status, 0) == child && status == 0,
+            "scctl");
+    posix_spawn_file_actions_destroy(&actions);
+}
+
+// Whole runs of the program, from fork to exit.
+void time_scctl(const Settings &settings, const Keys &keys, Results &results) {
+    const Scratch scratch(settings);
+    const std::string path = scratch.path() + "/store";
+    const std::string scctl =
+        std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../release/scctl";
+    const std::string key(keys[0], kKeyLen);
+    const Handle handle = open_handle(path);
+    fill(handle.get(), keys);
+    const auto add = [&](std::vector<const char *> words, size_t runs) {
+        const std::string name = std::string("scctl ") + words[0];
+        words.insert(words.begin() + 1, path.c_str());
+        words.insert(words.begin(), scctl.c_str());
+        words.push_back(nullptr);
+        results.add(name, kWhole, time_each(runs, kUnlimited, [&](size_t) { run_quietly(words); }));
+    };
+    add({"set", key.c_str(), "value"}, 100);
+    add({"get", key.c_str()}, 100);
+    add({"stats"}, 100);
+    add({"ls"}, 1);
+    add({"verify"}, 1);
+}
+
 } // namespace
 
 void time_surface(const Settings &settings) {
@@ -143,6 +182,7 @@ void time_surface(const Settings &settings) {
     for (size_t round = 0; round < settings.rounds; round++) {
         time_calls(settings, few, drawn, results);
         time_whole_store(settings, many, results);
+        time_scctl(settings, many, results);
     }
     results.print_list(kCall);
     results.print_list(kWhole);
