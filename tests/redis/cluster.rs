@@ -111,7 +111,7 @@ fn fill_one_slot(cache: &Cache) -> Vec<String> {
 #[test]
 fn a_slot_migration_goes_unnoticed() {
     let mut cluster = Cluster::start();
-    cluster.add_node("PING");
+    cluster.add_node("", "PING");
     cluster.settle();
     let cache = cluster.cache("ns");
     let mut written = fill_one_slot(&cache);
@@ -157,7 +157,7 @@ fn keys_that_move_behind_a_scan_are_still_visited() {
 #[test]
 fn a_stalled_or_dead_primary_fails_only_its_own_keys_until_it_is_replaced() {
     let mut cluster = Cluster::start();
-    cluster.add_node("PING");
+    cluster.add_node("", "PING");
     cluster.settle();
     let id: String = cluster.0[0].ask("CLUSTER MYID");
     cluster.0.iter().for_each(|node| node.run("CONFIG SET cluster-node-timeout 600000"));

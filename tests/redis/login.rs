@@ -1,7 +1,8 @@
 //! The ways in which the built-in client reaches a server.
 
-use crate::server::Server;
-use crate::{HOUR, failure, in_namespace, read};
+use crate::server::{Cluster, Server};
+use crate::wrap::check_that_changes_win;
+use crate::{HOUR, failure, fill, in_namespace, keys, read};
 use std::path::Path;
 use std::process::Command;
 use storagecache::ErrorKind::{CommandFailed, InvalidArgument, Unavailable};
@@ -69,19 +70,50 @@ fn certificate(directory: &Path, name: &str, more: &str) {
     assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
 }
 
+/// Makes ca.pem and a certificate for 127.0.0.1, and gives the settings that use them.
+fn tls_settings(files: &Path) -> String {
+    certificate(files, "ca", "");
+    let leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    certificate(files, "server", &format!("-CA ca.pem -CAkey ca.key {leaf}"));
+    format!(
+        "--tls-auth-clients no --tls-ca-cert-file {0}/ca.pem \
+         --tls-cert-file {0}/server.pem --tls-key-file {0}/server.key",
+        files.display()
+    )
+}
+
+#[test]
+fn a_tls_cluster_serves_a_user_with_only_the_documented_rights() {
+    let directory = tempfile::tempdir().unwrap();
+    let tls = tls_settings(directory.path());
+    let cluster = Cluster::with(&format!("--port 0 --tls-port FIRST_PORT --tls-cluster yes {tls}"));
+    let rights = "~ns* +@read +@write +multi +exec +eval +cluster|slots +cluster|nodes +asking";
+    cluster.0.iter().for_each(|node| node.run(&format!("ACL SETUSER app on >secret {rights}")));
+    let options =
+        Options { tls_ca_file: Some(directory.path().join("ca.pem")), ..in_namespace("ns") };
+    let url = format!("rediss+cluster://app:secret@127.0.0.1:{}", cluster.0[0].port);
+    let cache = Cache::open(url, &options).unwrap();
+
+    fill(&cache, 100);
+    assert!(cluster.sizes().iter().all(|&size| size > 0));
+    assert_eq!(keys(&cache, "").len(), 100);
+    assert_eq!(cache.incr(b"n", 2, HOUR).unwrap(), 2);
+    assert!(cache.touch(b"n", HOUR).unwrap() && cache.info(b"n").unwrap().is_some());
+    assert_eq!(cache.take(b"n").unwrap().unwrap(), b"2");
+    check_that_changes_win(&cache, &cache, "");
+    cache.clear().unwrap();
+    assert_eq!(cluster.sizes(), [0; 3]);
+    for node in &cluster.0 {
+        assert_eq!(node.ask::<Vec<redis::Value>>("ACL LOG"), [], "a command was refused");
+    }
+}
+
 #[test]
 fn tls_checks_the_authority_and_the_name() {
     let directory = tempfile::tempdir().unwrap();
     let files = directory.path();
-    certificate(files, "ca", "");
     certificate(files, "stranger", "");
-    let leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    certificate(files, "server", &format!("-CA ca.pem -CAkey ca.key {leaf}"));
-    let mut server = Server::with(&format!(
-        "--tls-port SECOND_PORT --tls-auth-clients no \
-         --tls-cert-file {0}/server.pem --tls-key-file {0}/server.key",
-        files.display()
-    ));
+    let mut server = Server::with(&format!("--tls-port SECOND_PORT {}", tls_settings(files)));
     let port = server.second_port;
     let open = |host: &str, ca: Option<&str>| {
         let options = Options { tls_ca_file: ca.map(|ca| files.join(ca)), ..in_namespace("ns") };

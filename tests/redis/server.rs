@@ -26,12 +26,13 @@ impl Server {
         Self::with("")
     }
 
-    /// In `settings`, `SECOND_PORT` stands for a free port.
+    /// In `settings`, `FIRST_PORT` stands for the usual port and `SECOND_PORT` for a free one.
     pub fn with(settings: &str) -> Self {
         // Another test may take a port between its choice and its use.
         for _ in 0..10 {
             let (port, second_port) = (free_port(), free_port());
-            let settings = format!("--port {port} {settings}");
+            let settings =
+                format!("--port {port} {settings}").replace("FIRST_PORT", &port.to_string());
             let settings = settings.replace("SECOND_PORT", &second_port.to_string());
             let settings: Vec<_> = settings.split_whitespace().map(String::from).collect();
             let directory = tempfile::tempdir().unwrap();
@@ -129,17 +130,22 @@ pub struct Cluster(pub Vec<Server>);
 
 impl Cluster {
     pub fn start() -> Self {
+        Self::with("")
+    }
+
+    pub fn with(settings: &str) -> Self {
         let mut cluster = Self(Vec::new());
         for slots in ["0 5460", "5461 10922", "10923 16383"] {
-            cluster.add_node(&format!("CLUSTER ADDSLOTSRANGE {slots}"));
+            cluster.add_node(settings, &format!("CLUSTER ADDSLOTSRANGE {slots}"));
         }
         cluster.settle();
         cluster
     }
 
     /// Adds a node, after running `first` on it.
-    pub fn add_node(&mut self, first: &str) {
-        let node = Server::with("--cluster-enabled yes --cluster-port SECOND_PORT");
+    pub fn add_node(&mut self, settings: &str, first: &str) {
+        let node =
+            Server::with(&format!("--cluster-enabled yes --cluster-port SECOND_PORT {settings}"));
         node.run(&format!("CLUSTER SET-CONFIG-EPOCH {}", self.0.len() + 1));
         node.run(first);
         for other in &self.0 {

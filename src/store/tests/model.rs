@@ -88,7 +88,8 @@ impl Run {
             None => self.store().read(key).unwrap(),
             Some(handle) => {
                 let mut value = Vec::new();
-                handle.read(key, &mut Output::vector(&mut value)).unwrap().hit().map(|()| value)
+                let found = handle.read(key, &mut Output::vector(&mut value)).unwrap();
+                found.hit().map(|()| value)
             }
         };
         if found.is_none() && self.setup.overfull && space != RAW {
