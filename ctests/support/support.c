@@ -11,6 +11,9 @@
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#endif
 
 /* A hang becomes a failure. Long enough for Valgrind on a busy machine. */
 enum { DEADLINE_SECONDS = 600, MAX_PARALLEL = 64 };
@@ -202,6 +205,10 @@ void *shared_memory(size_t len) {
 pid_t spawn(void (*body)(void *ctx), void *ctx) {
     pid_t child = fork_bound_child();
     if (child == 0) {
+#ifdef VALGRIND_CLO_CHANGE
+        /* It exits with its parent's handles open, whose whole caps a leak check would scan. */
+        VALGRIND_CLO_CHANGE("--leak-check=no");
+#endif
         body(ctx);
         _Exit(EXIT_SUCCESS);
     }

@@ -14,6 +14,7 @@ mod maintenance;
 mod options;
 mod raw;
 mod redis;
+mod redis_callbacks;
 mod redis_reply;
 mod reply;
 mod status;

@@ -20,6 +20,7 @@ mod read;
 mod rebuild;
 mod recover;
 mod space;
+mod stamp;
 mod superblock;
 #[cfg(test)]
 mod tests;

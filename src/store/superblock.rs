@@ -31,7 +31,9 @@ impl Superblock {
     pub fn load(file: &File, file_len: u64) -> Result<Option<(Self, bool)>> {
         let mut copies = [[0; LEN]; 2];
         for (copy, offset) in copies.iter_mut().zip(COPIES) {
-            file::read_at(file, copy, offset)?;
+            if (offset + LEN) as u64 <= file_len {
+                file::read_at(file, copy, offset)?;
+            }
         }
         for copy in &copies {
             if let Some(superblock) = Self::decode(copy)? {

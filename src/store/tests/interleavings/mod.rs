@@ -4,7 +4,7 @@
 use crate::Options;
 use crate::backend::embedded::EmbeddedBackend;
 use crate::backend::{Backend, NewEntry};
-use crate::store::layout::control::{LOCK, RESTING, WAITING};
+use crate::store::layout::control::{HANDED_OVER_AT, LOCK, RESTING, WAITING};
 use crate::store::log::Stream;
 use crate::store::{DataStore, Writer};
 use crate::sys::output::Output;
@@ -86,7 +86,7 @@ impl Model {
         (self.prepare)(&User::new(&store, self.namespace));
 
         let ([first, second], mut words) =
-            (self.threads, [LOCK / 8, WAITING / 8, RESTING / 8].into());
+            (self.threads, [LOCK, WAITING, HANDED_OVER_AT, RESTING].map(|at| at / 8).into());
         for order in [[first, second, self.afterwards], [second, first, self.afterwards]] {
             let run = || order.iter().for_each(|part| part(&User::new(&store, self.namespace)));
             std::collections::BTreeSet::extend(&mut words, store.map.rehearse(run));
