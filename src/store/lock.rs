@@ -144,7 +144,7 @@ fn spin_until(deadline: Instant) {
 
 impl Writer<'_> {
     #[inline(always)]
-    fn needs_attention(self) -> bool {
+    pub(super) fn needs_attention(self) -> bool {
         self.map.load(RESTING) | self.map.load(INTERRUPTED) | self.map.load(DAMAGED) != 0
     }
 

@@ -2,7 +2,7 @@
 
 use super::DataStore;
 use super::hash::Hasher;
-use super::layout::control::{self, DAMAGED, EVICTION};
+use super::layout::control::{self, DAMAGED, EVICTION, INTERRUPTED};
 use super::layout::{SEGMENT, segments_within};
 use super::lock::Waiting;
 use super::mapping::Mapping;
@@ -116,7 +116,9 @@ impl DataStore {
     /// Cuts off what a compaction or a smaller cap left past the last segment.
     fn trim(&self, file: &File, metadata: &Metadata, shrunk: bool) -> Result<()> {
         let len = self.segments() * SEGMENT;
-        if shrunk || metadata.len() > len as u64 {
+        // Recovery may yet undo the step that dropped a segment, or find that the count is wrong.
+        let is_settled = self.map.load(INTERRUPTED) | self.map.load(DAMAGED) == 0;
+        if shrunk || (is_settled && metadata.len() > len as u64) {
             file::truncate(file, len)?;
         }
         if shrunk {

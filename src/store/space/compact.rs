@@ -143,7 +143,11 @@ impl Writer<'_> {
     fn evacuate_keeping_reserve(self, segment: Segment, stream: Stream, now_ms: u64) -> Result<()> {
         let evacuated = self.evacuate(segment, stream, now_ms);
         match evacuated.and_then(|()| self.reclaim_until(|| RESERVE, 0, now_ms)) {
-            Err(error) if error.kind() == crate::ErrorKind::Full && !self.back_out() => Ok(()),
+            Err(error) if error.kind() == crate::ErrorKind::Full => {
+                self.back_out();
+                // No other step may start while this one is half done.
+                if self.needs_attention() { Err(error) } else { Ok(()) }
+            }
             outcome => outcome,
         }
     }

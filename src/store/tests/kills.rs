@@ -273,6 +273,28 @@ fn at_each_step_of_compaction() {
     });
 }
 
+/// A lone opener cuts the file after its last segment, which recovery may be about to put back.
+#[test]
+fn just_as_the_last_segment_is_dropped() {
+    isolated(|| {
+        let (mut scene, name) = (Scene::new(4 * MIB, Mix::fitting(), 0), Name(Space::Plain, 1000));
+        scene.advance([Op::Write(name, 1, 1_000_000), Op::Delete(name)]);
+        let segments_if_killed_at = |point| {
+            let client = scene.reset();
+            Child::killed_at(point, || client.apply(Op::Compact).unwrap());
+            client.store().segments()
+        };
+        let (segments, points) = (segments_if_killed_at(0), Vec::from_iter(0..100_000));
+        let point = points.partition_point(|&point| segments_if_killed_at(point) == segments);
+        assert_eq!(segments_if_killed_at(point as u64), segments - 1);
+
+        let client = scene.open();
+        let assert_no_rebuild = client.watch_for_rebuilds();
+        scene.carry_on(&client, &mut scene.ledger.clone(), 1);
+        assert_no_rebuild(&client);
+    });
+}
+
 #[test]
 fn at_each_step_of_a_rebuild() {
     isolated(|| Scene::new(MIB, Mix::fitting(), 1000).kill_throughout(Op::Rebuild));

@@ -364,14 +364,19 @@ fn eventful_life(scratch: &Scratch, durability: Durability, ledger: &mut Ledger)
 fn the_failure_of_any_system_call() {
     isolated(|| {
         let mut failures = 0;
-        for (durability, run) in
-            [(Durability::OnSync, 1), (Durability::OnSync, 5), (Durability::EveryWrite, 1)]
-        {
+        // ENOSPC is a case apart: some work takes it for a lack of room, and carries on.
+        for (durability, run, code) in [
+            (Durability::OnSync, 1, libc::EIO),
+            (Durability::OnSync, 1, libc::ENOSPC),
+            (Durability::OnSync, 5, libc::ENOMEM),
+            (Durability::OnSync, 5, libc::ENOSPC),
+            (Durability::EveryWrite, 1, libc::EIO),
+            (Durability::EveryWrite, 5, libc::ENOSPC),
+        ] {
             let (mut first, mut random) = (0, random());
             loop {
                 let (scratch, calls) = (Scratch::in_memory(), Rc::new(Cell::new(0)));
-                let (counter, code) =
-                    (calls.clone(), [libc::EIO, libc::ENOSPC, libc::ENOMEM][random.usize(..3)]);
+                let counter = calls.clone();
                 let hook = move |point| match point {
                     Point::Call(name)
                         if (first..first + run).contains(&counter.replace(counter.get() + 1)) =>
@@ -391,11 +396,8 @@ fn the_failure_of_any_system_call() {
                     break;
                 }
                 failures += 1;
-                first += if run == 1 && durability == Durability::OnSync {
-                    1
-                } else {
-                    scale(random.u32(1..12), 1)
-                };
+                first +=
+                    if durability == Durability::OnSync { 1 } else { scale(random.u32(1..12), 1) };
             }
         }
         println!("COVERED: {failures} failures");

@@ -138,13 +138,25 @@ fn a_read_beside_a_replacement_whose_space_is_reused() {
     Model { threads: [writer, |user| user.expect("key", &["old", "new"])], ..PLAIN }.check();
 }
 
+fn delete_and_reuse(user: &User) {
+    user.delete("key");
+    user.write("kez", "another");
+}
+
 #[test]
 fn a_read_beside_a_delete_whose_space_is_reused() {
-    let writer: Part = |user| {
-        user.delete("key");
-        user.write("kez", "another");
+    Model { threads: [delete_and_reuse, |user| user.expect("key", &["old", ""])], ..PLAIN }.check();
+}
+
+/// A plain read tries twice, and its second attempt would hide a fault in the first.
+#[test]
+fn a_thorough_read_beside_a_delete_whose_space_is_reused() {
+    let reader: Part = |user| {
+        let mut value = Vec::new();
+        user.cache.read_with_info(b"key", &mut Output::vector(&mut value)).unwrap();
+        assert!(value == b"old" || value.is_empty(), "{value:?}");
     };
-    Model { threads: [writer, |user| user.expect("key", &["old", ""])], ..PLAIN }.check();
+    Model { threads: [delete_and_reuse, reader], ..PLAIN }.check();
 }
 
 #[test]

@@ -64,7 +64,7 @@ impl Client {
             Op::Compact => store.compact(|_, _| {}),
             Op::Sync => store.sync(),
             Op::Rebuild => {
-                store.damage("nothing");
+                store.with_writer(|writer| Ok(writer.damage("nothing")))?;
                 store.with_writer(|_| Ok(()))
             }
         }
