@@ -72,6 +72,9 @@ pub fn location(text: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    /// Edits of the store file that rarely come up by chance: an index of no shards.
+    const RARE_EDITS: &[&[u8]] = &[&[0, 0, 0, 0, 0, 0, 16, 0, 0, 0, 0, 0]];
+
     fn inputs(count: usize, longest: usize) -> impl Iterator<Item = Vec<u8>> {
         let mut random = fastrand::Rng::with_seed(1);
         (0..count).map(move |_| {
@@ -111,7 +114,7 @@ mod tests {
         let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let file = super::StoreFile::new(directory.path().join("store"));
         let count = std::env::var("SC_LONG").map_or(600, |_| 20_000);
-        for input in inputs(count, 80) {
+        for input in RARE_EDITS.iter().map(|input| input.to_vec()).chain(inputs(count, 80)) {
             eprintln!("{input:?}");
             file.check(&input);
         }

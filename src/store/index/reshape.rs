@@ -55,6 +55,9 @@ impl Writer<'_> {
     pub(in crate::store) fn split_shard(self) -> Result<()> {
         let (count, grown) =
             (self.shape().count(), self.shape().with_count(self.shape().count() + 1));
+        if count == 0 {
+            return Err(self.damage("the index"));
+        }
         let number = Shape::number(count);
         let left = self.shard_numbered(number)?;
         let leaving = self.strangers(left, number, grown)?;
