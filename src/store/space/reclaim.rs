@@ -12,8 +12,6 @@ use crate::store::lock::Writer;
 use crate::store::log::{Form, MIN_ROOM, Stream};
 use crate::store::namespace::Namespace;
 
-/// Below this size the file grows rather than move anything.
-const SMALL_FILE: usize = (4 << 20) / SEGMENT;
 /// At caps from here on, each write does one small step ahead of need, so none does many.
 const WORK_AHEAD_FROM: usize = (8 << 20) / SEGMENT;
 const WORK_AHEAD: usize = 3;
@@ -194,7 +192,7 @@ impl Writer<'_> {
     /// Before the file grows: frees a sampled segment that is mostly garbage. Moving less of it is
     /// worth a larger file, up to 1.75 times the live data.
     fn reuse_cheaply(self, search: &Search) -> Result<bool> {
-        if self.segments() < SMALL_FILE
+        if self.is_small_file()
             || self.free_segments() < RESERVE
             || search.fruitless >= COMPACTING_PATIENCE
         {
@@ -207,6 +205,11 @@ impl Writer<'_> {
             Some(best) => self.evacuate(best.segment, best.stream, search.now_ms).map(|()| true),
             None => Ok(survey.freed),
         }
+    }
+
+    /// A small file grows rather than move anything, so that its records have time to die.
+    fn is_small_file(self) -> bool {
+        ((self.segments() * SEGMENT) as u64) < (self.cap / 16).clamp(4 << 20, 12 << 20)
     }
 
     /// Whether a survey would only repeat the last one's finding that there is little garbage.
