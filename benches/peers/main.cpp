@@ -7,7 +7,7 @@
 int main(int argc, char **argv) {
     Settings settings;
     for (int option = 0;
-         (option = getopt(argc, argv, "s:r:d:p:g:c:")) != -1;) { // NOLINT(concurrency-mt-unsafe)
+         (option = getopt(argc, argv, "s:r:d:p:g:c:h")) != -1;) { // NOLINT(concurrency-mt-unsafe)
         switch (option) {
         case 's':
             settings.seed = std::strtoull(optarg, nullptr, 10);
@@ -32,7 +32,7 @@ int main(int argc, char **argv) {
                 << "usage: scripts/bench [-s seed] [-r rounds] [-d directory] [-c chart.svg]\n"
                    "  [-p storagecache,LMDB,RocksDB,SQLite,simd-r-drive]\n"
                    "  [-g 10k,1m,10m,10k-16b,1m-16b,4kib,1mib,zipf,cap,sharing,surface]\n";
-            return 2;
+            return option == 'h' ? 0 : 2;
         }
     }
     compare_with_peers(settings);
