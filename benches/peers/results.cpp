@@ -93,7 +93,7 @@ void Results::write_chart(const std::string &path, const std::vector<std::string
     constexpr double kLeft = 250;
     constexpr double kBar = 330;
     std::ofstream svg(path);
-    svg << "<svg xmlns='http://www.w3.org/2000/svg' width='760' height='" << 50 + rows.size() * 46
+    svg << "<svg xmlns='http://www.w3.org/2000/svg' width='820' height='" << 50 + rows.size() * 46
         << "' font-family='sans-serif' font-size='13'>\n<rect width='100%' height='100%' "
            "fill='white'/>\n"
         << "<text x='10' y='22' font-weight='bold'>Nanoseconds an operation, beside the fastest "
